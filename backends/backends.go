@@ -14,7 +14,7 @@ import (
 	"fmt"
 
 	_ "github.com/larderdb/larder/backends/binfile" // the default backend
-	"github.com/larderdb/larder/internal/shards"
+	"github.com/larderdb/larder/internal/dataset/shards"
 	"github.com/larderdb/larder/kv"
 )
 

@@ -10,8 +10,8 @@ import (
 	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/format/codec"
 	"github.com/larderdb/larder/format/tensor"
-	"github.com/larderdb/larder/internal/record"
-	"github.com/larderdb/larder/internal/simd"
+	"github.com/larderdb/larder/internal/dataset/record"
+	"github.com/larderdb/larder/internal/sys/simd"
 )
 
 type direction string

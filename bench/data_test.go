@@ -12,8 +12,8 @@ import (
 	"github.com/larderdb/larder/bench/internal/peer"
 	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/format/tensor"
-	"github.com/larderdb/larder/internal/games"
-	"github.com/larderdb/larder/internal/testenv"
+	"github.com/larderdb/larder/internal/dataset/games"
+	"github.com/larderdb/larder/internal/test/testenv"
 	"github.com/larderdb/larder/mnist"
 )
 

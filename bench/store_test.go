@@ -13,7 +13,7 @@ import (
 	_ "github.com/larderdb/larder/backends/lmdb"
 	"github.com/larderdb/larder/bench/internal/peer"
 	"github.com/larderdb/larder/format"
-	"github.com/larderdb/larder/internal/logindex"
+	"github.com/larderdb/larder/internal/store/logindex"
 	"github.com/larderdb/larder/kv"
 	"github.com/larderdb/larder/reader"
 	"github.com/larderdb/larder/writer"

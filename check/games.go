@@ -3,7 +3,7 @@ package check
 import (
 	"fmt"
 
-	"github.com/larderdb/larder/internal/games"
+	"github.com/larderdb/larder/internal/dataset/games"
 	"github.com/larderdb/larder/kv"
 )
 

@@ -4,8 +4,8 @@ import (
 	"hash/maphash"
 	"slices"
 
-	"github.com/larderdb/larder/internal/seal"
 	"github.com/larderdb/larder/internal/store"
+	"github.com/larderdb/larder/internal/store/seal"
 )
 
 // maxRepeats is the most that a Report lists. A copied shard repeats every key.

@@ -8,10 +8,10 @@ import (
 	"io/fs"
 
 	"github.com/larderdb/larder/format"
-	"github.com/larderdb/larder/internal/catalog"
-	"github.com/larderdb/larder/internal/seal"
-	"github.com/larderdb/larder/internal/shards"
+	"github.com/larderdb/larder/internal/dataset/catalog"
+	"github.com/larderdb/larder/internal/dataset/shards"
 	"github.com/larderdb/larder/internal/store"
+	"github.com/larderdb/larder/internal/store/seal"
 	"github.com/larderdb/larder/kv"
 )
 

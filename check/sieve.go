@@ -4,9 +4,9 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/larderdb/larder/internal/catalog"
-	"github.com/larderdb/larder/internal/games"
-	"github.com/larderdb/larder/internal/record"
+	"github.com/larderdb/larder/internal/dataset/catalog"
+	"github.com/larderdb/larder/internal/dataset/games"
+	"github.com/larderdb/larder/internal/dataset/record"
 	"github.com/larderdb/larder/kv"
 )
 

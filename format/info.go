@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/larderdb/larder/format/tensor"
-	"github.com/larderdb/larder/internal/printable"
+	"github.com/larderdb/larder/internal/sys/printable"
 )
 
 // Metadata keys for what frameworks record about a tensor. They are plain

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/larderdb/larder/format/tensor"
-	"github.com/larderdb/larder/internal/record"
+	"github.com/larderdb/larder/internal/dataset/record"
 )
 
 // Batch holds many records as one contiguous tensor for each field. It reuses its

@@ -8,7 +8,7 @@ import (
 	"runtime"
 	"sync"
 
-	"github.com/larderdb/larder/internal/shuffle"
+	"github.com/larderdb/larder/internal/dataset/shuffle"
 )
 
 // BatchOptions say which batches an epoch gives. Only Size is needed. The order

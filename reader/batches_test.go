@@ -13,7 +13,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/larderdb/larder/internal/testenv"
+	"github.com/larderdb/larder/internal/test/testenv"
 	"github.com/larderdb/larder/kv"
 	"github.com/larderdb/larder/reader"
 )

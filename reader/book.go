@@ -10,8 +10,8 @@ import (
 	"weak"
 
 	"github.com/larderdb/larder/format"
-	"github.com/larderdb/larder/internal/catalog"
-	"github.com/larderdb/larder/internal/record"
+	"github.com/larderdb/larder/internal/dataset/catalog"
+	"github.com/larderdb/larder/internal/dataset/record"
 )
 
 type digest = [sha256.Size]byte

@@ -8,8 +8,8 @@ import (
 
 	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/format/tensor"
-	"github.com/larderdb/larder/internal/cast"
-	"github.com/larderdb/larder/internal/record"
+	"github.com/larderdb/larder/internal/dataset/cast"
+	"github.com/larderdb/larder/internal/dataset/record"
 	"github.com/larderdb/larder/kv"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/format/tensor"
-	"github.com/larderdb/larder/internal/testenv"
+	"github.com/larderdb/larder/internal/test/testenv"
 	"github.com/larderdb/larder/reader"
 	"github.com/larderdb/larder/writer"
 )

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/larderdb/larder/internal/record"
+	"github.com/larderdb/larder/internal/dataset/record"
 	"github.com/larderdb/larder/internal/store"
 	"github.com/larderdb/larder/kv"
 )

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/larderdb/larder/format"
-	"github.com/larderdb/larder/internal/catalog"
+	"github.com/larderdb/larder/internal/dataset/catalog"
 )
 
 // Len returns the number of records.

@@ -17,7 +17,7 @@ import (
 	"github.com/larderdb/larder/backends"
 	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/format/tensor"
-	"github.com/larderdb/larder/internal/testenv"
+	"github.com/larderdb/larder/internal/test/testenv"
 	"github.com/larderdb/larder/kv"
 	"github.com/larderdb/larder/mnist"
 	"github.com/larderdb/larder/reader"

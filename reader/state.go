@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/larderdb/larder/internal/shuffle"
+	"github.com/larderdb/larder/internal/dataset/shuffle"
 	"github.com/larderdb/larder/kv"
 )
 

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"sync/atomic"
 
-	"github.com/larderdb/larder/internal/catalog"
+	"github.com/larderdb/larder/internal/dataset/catalog"
 	"github.com/larderdb/larder/internal/store"
 )
 

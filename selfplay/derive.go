@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/larderdb/larder/format/kzero"
-	"github.com/larderdb/larder/internal/games"
+	"github.com/larderdb/larder/internal/dataset/games"
 	"github.com/larderdb/larder/kv"
 )
 

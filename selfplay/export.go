@@ -6,7 +6,7 @@ import (
 	"os"
 
 	"github.com/larderdb/larder/format/kzero"
-	"github.com/larderdb/larder/internal/games"
+	"github.com/larderdb/larder/internal/dataset/games"
 )
 
 // ExportKZero writes the games, oldest first, as the kZero set with this name.

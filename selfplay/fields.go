@@ -4,7 +4,7 @@ import (
 	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/format/kzero"
 	"github.com/larderdb/larder/format/tensor"
-	"github.com/larderdb/larder/internal/games"
+	"github.com/larderdb/larder/internal/dataset/games"
 )
 
 // sampleMaker turns one position after another into a sample, without allocating.

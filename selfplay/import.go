@@ -10,7 +10,7 @@ import (
 
 	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/format/kzero"
-	"github.com/larderdb/larder/internal/games"
+	"github.com/larderdb/larder/internal/dataset/games"
 )
 
 // OpenKZero opens kZero sets of one game as a single stream of the records that

@@ -4,7 +4,7 @@ import (
 	"strings"
 
 	"github.com/larderdb/larder/format/tensor"
-	"github.com/larderdb/larder/internal/games"
+	"github.com/larderdb/larder/internal/dataset/games"
 	"github.com/larderdb/larder/reader"
 )
 

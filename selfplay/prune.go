@@ -8,10 +8,10 @@ import (
 	"io/fs"
 	"slices"
 
-	"github.com/larderdb/larder/internal/games"
-	"github.com/larderdb/larder/internal/shards"
+	"github.com/larderdb/larder/internal/dataset/games"
+	"github.com/larderdb/larder/internal/dataset/shards"
 	"github.com/larderdb/larder/internal/store"
-	"github.com/larderdb/larder/internal/vfs"
+	"github.com/larderdb/larder/internal/sys/vfs"
 	"github.com/larderdb/larder/reader"
 )
 

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/larderdb/larder/internal/games"
+	"github.com/larderdb/larder/internal/dataset/games"
 	"github.com/larderdb/larder/kv"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	"github.com/larderdb/larder/format/kzero"
 	"github.com/larderdb/larder/format/tensor"
-	"github.com/larderdb/larder/internal/games"
+	"github.com/larderdb/larder/internal/dataset/games"
 	"github.com/larderdb/larder/reader"
 )
 

@@ -3,7 +3,7 @@ package selfplay
 import (
 	"context"
 
-	"github.com/larderdb/larder/internal/games"
+	"github.com/larderdb/larder/internal/dataset/games"
 )
 
 // Stats sum up a dataset's games. Lengths count moves. With no games all are 0.

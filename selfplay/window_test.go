@@ -14,8 +14,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/larderdb/larder/format/tensor"
-	"github.com/larderdb/larder/internal/games"
-	"github.com/larderdb/larder/internal/shards"
+	"github.com/larderdb/larder/internal/dataset/games"
+	"github.com/larderdb/larder/internal/dataset/shards"
 	"github.com/larderdb/larder/kv"
 	"github.com/larderdb/larder/reader"
 	"github.com/larderdb/larder/writer"

@@ -8,9 +8,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/larderdb/larder/internal/direct"
-	"github.com/larderdb/larder/internal/games"
-	"github.com/larderdb/larder/internal/shards"
+	"github.com/larderdb/larder/internal/dataset/direct"
+	"github.com/larderdb/larder/internal/dataset/games"
+	"github.com/larderdb/larder/internal/dataset/shards"
 	"github.com/larderdb/larder/internal/store"
 	"github.com/larderdb/larder/kv"
 	"github.com/larderdb/larder/reader"

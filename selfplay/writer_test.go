@@ -14,8 +14,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/larderdb/larder/format/tensor"
-	"github.com/larderdb/larder/internal/games"
-	"github.com/larderdb/larder/internal/record"
+	"github.com/larderdb/larder/internal/dataset/games"
+	"github.com/larderdb/larder/internal/dataset/record"
 	"github.com/larderdb/larder/kv"
 	"github.com/larderdb/larder/writer"
 )

@@ -1,7 +1,7 @@
 package writer
 
 import (
-	"github.com/larderdb/larder/internal/direct"
+	"github.com/larderdb/larder/internal/dataset/direct"
 	"github.com/larderdb/larder/internal/store"
 )
 

@@ -11,7 +11,7 @@ import (
 
 	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/format/tensor"
-	"github.com/larderdb/larder/internal/record"
+	"github.com/larderdb/larder/internal/dataset/record"
 	"github.com/larderdb/larder/internal/store"
 	"github.com/larderdb/larder/kv"
 )

@@ -7,7 +7,7 @@ import (
 
 	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/format/tensor"
-	"github.com/larderdb/larder/internal/catalog"
+	"github.com/larderdb/larder/internal/dataset/catalog"
 	"github.com/larderdb/larder/internal/store"
 )
 

@@ -7,11 +7,11 @@ import (
 	"slices"
 
 	"github.com/larderdb/larder/format"
-	"github.com/larderdb/larder/internal/catalog"
-	"github.com/larderdb/larder/internal/record"
-	"github.com/larderdb/larder/internal/shards"
+	"github.com/larderdb/larder/internal/dataset/catalog"
+	"github.com/larderdb/larder/internal/dataset/record"
+	"github.com/larderdb/larder/internal/dataset/shards"
 	"github.com/larderdb/larder/internal/store"
-	"github.com/larderdb/larder/internal/vfs"
+	"github.com/larderdb/larder/internal/sys/vfs"
 	"github.com/larderdb/larder/kv"
 )
 

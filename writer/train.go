@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/larderdb/larder/format"
-	"github.com/larderdb/larder/internal/catalog"
-	"github.com/larderdb/larder/internal/record"
+	"github.com/larderdb/larder/internal/dataset/catalog"
+	"github.com/larderdb/larder/internal/dataset/record"
 	"github.com/larderdb/larder/internal/store"
 	"github.com/larderdb/larder/kv"
 )

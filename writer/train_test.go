@@ -7,8 +7,8 @@ import (
 
 	"github.com/larderdb/larder/backends"
 	"github.com/larderdb/larder/format/tensor"
-	"github.com/larderdb/larder/internal/catalog"
-	"github.com/larderdb/larder/internal/record"
+	"github.com/larderdb/larder/internal/dataset/catalog"
+	"github.com/larderdb/larder/internal/dataset/record"
 	"github.com/larderdb/larder/kv"
 	"github.com/larderdb/larder/writer"
 )

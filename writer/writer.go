@@ -24,8 +24,8 @@ import (
 	_ "github.com/larderdb/larder/backends/binfile" // always linked
 	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/format/tensor"
-	"github.com/larderdb/larder/internal/catalog"
-	"github.com/larderdb/larder/internal/shards"
+	"github.com/larderdb/larder/internal/dataset/catalog"
+	"github.com/larderdb/larder/internal/dataset/shards"
 	"github.com/larderdb/larder/internal/store"
 	"github.com/larderdb/larder/kv"
 )

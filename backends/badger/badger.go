@@ -13,7 +13,7 @@ import (
 	badgerdb "github.com/dgraph-io/badger/v4"
 	"github.com/dgraph-io/badger/v4/options"
 	"github.com/larderdb/larder/internal/store"
-	"github.com/larderdb/larder/internal/treestore"
+	"github.com/larderdb/larder/internal/store/treestore"
 	"github.com/larderdb/larder/kv"
 )
 

@@ -12,7 +12,7 @@ import (
 	"github.com/dgraph-io/badger/v4/options"
 	"github.com/larderdb/larder/backends/badger"
 	"github.com/larderdb/larder/internal/store"
-	"github.com/larderdb/larder/internal/treestore/treetest"
+	"github.com/larderdb/larder/internal/test/treetest"
 	"github.com/larderdb/larder/kv"
 	"github.com/larderdb/larder/kv/kvtest"
 	"github.com/stretchr/testify/assert"

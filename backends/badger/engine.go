@@ -7,8 +7,8 @@ import (
 	"os"
 
 	badgerdb "github.com/dgraph-io/badger/v4"
-	"github.com/larderdb/larder/internal/treestore"
-	"github.com/larderdb/larder/internal/vfs"
+	"github.com/larderdb/larder/internal/store/treestore"
+	"github.com/larderdb/larder/internal/sys/vfs"
 )
 
 type engine struct {

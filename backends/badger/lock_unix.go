@@ -8,7 +8,7 @@ import (
 	"io"
 	"os"
 
-	"github.com/larderdb/larder/internal/vfs"
+	"github.com/larderdb/larder/internal/sys/vfs"
 	"github.com/larderdb/larder/kv"
 	"golang.org/x/sys/unix"
 )

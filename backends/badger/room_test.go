@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/larderdb/larder/internal/store"
-	"github.com/larderdb/larder/internal/treestore/treetest"
+	"github.com/larderdb/larder/internal/test/treetest"
 	"github.com/larderdb/larder/kv"
 	"github.com/stretchr/testify/require"
 )

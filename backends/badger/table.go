@@ -15,7 +15,7 @@ import (
 	"github.com/dgraph-io/badger/v4/y"
 	"github.com/klauspost/compress/s2"
 	"github.com/klauspost/compress/zstd"
-	"github.com/larderdb/larder/internal/treestore"
+	"github.com/larderdb/larder/internal/store/treestore"
 	"github.com/larderdb/larder/kv"
 	"google.golang.org/protobuf/proto"
 )

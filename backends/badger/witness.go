@@ -7,8 +7,8 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/larderdb/larder/internal/seal"
-	"github.com/larderdb/larder/internal/treestore"
+	"github.com/larderdb/larder/internal/store/seal"
+	"github.com/larderdb/larder/internal/store/treestore"
 )
 
 // witnessName is the file in which a checked store notes how many keys it has.

@@ -15,8 +15,8 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/larderdb/larder/internal/logstore"
 	"github.com/larderdb/larder/internal/store"
+	"github.com/larderdb/larder/internal/store/logstore"
 	"github.com/larderdb/larder/kv"
 )
 

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/larderdb/larder/backends/binfile"
-	"github.com/larderdb/larder/internal/testenv"
+	"github.com/larderdb/larder/internal/test/testenv"
 	"github.com/larderdb/larder/kv"
 	"github.com/larderdb/larder/kv/kvtest"
 	"github.com/stretchr/testify/require"

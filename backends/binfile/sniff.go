@@ -6,8 +6,8 @@ import (
 	"io"
 	"slices"
 
-	"github.com/larderdb/larder/internal/logstore"
-	"github.com/larderdb/larder/internal/seal"
+	"github.com/larderdb/larder/internal/store/logstore"
+	"github.com/larderdb/larder/internal/store/seal"
 	"github.com/larderdb/larder/kv"
 )
 

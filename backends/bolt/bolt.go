@@ -19,7 +19,7 @@ import (
 	"time"
 
 	"github.com/larderdb/larder/internal/store"
-	"github.com/larderdb/larder/internal/treestore"
+	"github.com/larderdb/larder/internal/store/treestore"
 	"github.com/larderdb/larder/kv"
 	"go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"

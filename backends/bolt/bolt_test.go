@@ -8,7 +8,7 @@ import (
 
 	"github.com/larderdb/larder/backends/bolt"
 	"github.com/larderdb/larder/internal/store"
-	"github.com/larderdb/larder/internal/treestore/treetest"
+	"github.com/larderdb/larder/internal/test/treetest"
 	"github.com/larderdb/larder/kv"
 	"github.com/larderdb/larder/kv/kvtest"
 	"github.com/stretchr/testify/assert"

@@ -4,7 +4,7 @@ import (
 	"encoding/binary"
 	"hash/fnv"
 
-	"github.com/larderdb/larder/internal/treestore/btree"
+	"github.com/larderdb/larder/internal/store/treestore/btree"
 )
 
 // Version 2 of bbolt's file format, in the machine's byte order.

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/larderdb/larder/internal/printable"
+	"github.com/larderdb/larder/internal/sys/printable"
 )
 
 // A cell is the bytes themselves, unless it starts with one of these.

@@ -14,8 +14,8 @@ package csvfile
 import (
 	"context"
 
-	"github.com/larderdb/larder/internal/logstore"
 	"github.com/larderdb/larder/internal/store"
+	"github.com/larderdb/larder/internal/store/logstore"
 	"github.com/larderdb/larder/kv"
 )
 

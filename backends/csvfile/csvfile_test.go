@@ -10,8 +10,8 @@ import (
 	"testing"
 
 	"github.com/larderdb/larder/backends/csvfile"
-	"github.com/larderdb/larder/internal/printable"
-	"github.com/larderdb/larder/internal/testenv"
+	"github.com/larderdb/larder/internal/sys/printable"
+	"github.com/larderdb/larder/internal/test/testenv"
 	"github.com/larderdb/larder/kv"
 	"github.com/larderdb/larder/kv/kvtest"
 	"github.com/stretchr/testify/require"

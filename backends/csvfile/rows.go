@@ -7,9 +7,9 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/larderdb/larder/internal/logstore"
-	"github.com/larderdb/larder/internal/seal"
 	"github.com/larderdb/larder/internal/store"
+	"github.com/larderdb/larder/internal/store/logstore"
+	"github.com/larderdb/larder/internal/store/seal"
 	"github.com/larderdb/larder/kv"
 )
 

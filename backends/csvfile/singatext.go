@@ -9,9 +9,9 @@ import (
 	"iter"
 	"strconv"
 
-	"github.com/larderdb/larder/internal/logstore"
-	"github.com/larderdb/larder/internal/seal"
 	"github.com/larderdb/larder/internal/store"
+	"github.com/larderdb/larder/internal/store/logstore"
+	"github.com/larderdb/larder/internal/store/seal"
 	"github.com/larderdb/larder/kv"
 )
 

@@ -18,8 +18,8 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"github.com/larderdb/larder/backends/remote"
-	"github.com/larderdb/larder/internal/netio"
-	"github.com/larderdb/larder/internal/printable"
+	"github.com/larderdb/larder/internal/store/netio"
+	"github.com/larderdb/larder/internal/sys/printable"
 	"github.com/larderdb/larder/kv"
 )
 

@@ -9,7 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/larderdb/larder/internal/remotetest"
+	"github.com/larderdb/larder/internal/test/remotetest"
 )
 
 func configure(t *testing.T, properties map[string]string) {

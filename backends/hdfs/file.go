@@ -11,7 +11,7 @@ import (
 
 	"github.com/colinmarc/hdfs/v2"
 
-	"github.com/larderdb/larder/internal/netio"
+	"github.com/larderdb/larder/internal/store/netio"
 )
 
 var errReplaced = fmt.Errorf("another file has replaced the one that is open: %w", fs.ErrNotExist)

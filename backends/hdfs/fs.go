@@ -10,7 +10,7 @@ import (
 
 	"github.com/colinmarc/hdfs/v2"
 
-	"github.com/larderdb/larder/internal/vfs"
+	"github.com/larderdb/larder/internal/sys/vfs"
 )
 
 // session is a vfs.FS on a cluster.

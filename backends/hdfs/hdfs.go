@@ -25,9 +25,9 @@ import (
 	"strconv"
 
 	"github.com/larderdb/larder/backends/remote"
-	"github.com/larderdb/larder/internal/shardcache"
 	"github.com/larderdb/larder/internal/store"
-	"github.com/larderdb/larder/internal/vfs"
+	"github.com/larderdb/larder/internal/store/shardcache"
+	"github.com/larderdb/larder/internal/sys/vfs"
 	"github.com/larderdb/larder/kv"
 
 	_ "github.com/larderdb/larder/backends/binfile" // the stores' format

@@ -12,8 +12,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/larderdb/larder/internal/netio"
-	"github.com/larderdb/larder/internal/vfs"
+	"github.com/larderdb/larder/internal/store/netio"
+	"github.com/larderdb/larder/internal/sys/vfs"
 	"github.com/larderdb/larder/kv"
 )
 

@@ -7,7 +7,7 @@ import (
 
 	"github.com/colinmarc/hdfs/v2"
 
-	"github.com/larderdb/larder/internal/netio"
+	"github.com/larderdb/larder/internal/store/netio"
 )
 
 // writeFile is a vfs.WriteFile. Any failure to send or sync data is final.

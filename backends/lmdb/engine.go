@@ -68,7 +68,7 @@ import (
 	"os"
 	"unsafe"
 
-	"github.com/larderdb/larder/internal/treestore"
+	"github.com/larderdb/larder/internal/store/treestore"
 )
 
 type engine struct {

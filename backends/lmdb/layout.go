@@ -5,7 +5,7 @@ package lmdb
 import (
 	"encoding/binary"
 
-	"github.com/larderdb/larder/internal/treestore/btree"
+	"github.com/larderdb/larder/internal/store/treestore/btree"
 )
 
 // Version 1 of LMDB's file format, for 64 bits and in the machine's byte order.

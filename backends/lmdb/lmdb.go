@@ -4,7 +4,7 @@ package lmdb
 
 import (
 	"github.com/larderdb/larder/internal/store"
-	"github.com/larderdb/larder/internal/treestore"
+	"github.com/larderdb/larder/internal/store/treestore"
 	"github.com/larderdb/larder/kv"
 )
 

@@ -10,9 +10,9 @@ import (
 	"io/fs"
 	"os"
 
-	"github.com/larderdb/larder/internal/treestore"
-	"github.com/larderdb/larder/internal/treestore/btree"
-	"github.com/larderdb/larder/internal/vfs"
+	"github.com/larderdb/larder/internal/store/treestore"
+	"github.com/larderdb/larder/internal/store/treestore/btree"
+	"github.com/larderdb/larder/internal/sys/vfs"
 	"github.com/larderdb/larder/kv"
 )
 

@@ -26,8 +26,8 @@ import (
 	"github.com/aws/smithy-go/logging"
 
 	"github.com/larderdb/larder/backends/remote"
-	"github.com/larderdb/larder/internal/netio"
-	"github.com/larderdb/larder/internal/printable"
+	"github.com/larderdb/larder/internal/store/netio"
+	"github.com/larderdb/larder/internal/sys/printable"
 )
 
 // client is the process's connection to one service.

@@ -11,9 +11,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/larderdb/larder/internal/seal"
-	"github.com/larderdb/larder/internal/shardcache"
 	"github.com/larderdb/larder/internal/store"
+	"github.com/larderdb/larder/internal/store/seal"
+	"github.com/larderdb/larder/internal/store/shardcache"
 	"github.com/larderdb/larder/kv"
 )
 

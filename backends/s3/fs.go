@@ -11,11 +11,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/larderdb/larder/internal/logindex"
-	"github.com/larderdb/larder/internal/netio"
-	"github.com/larderdb/larder/internal/shardcache"
 	"github.com/larderdb/larder/internal/store"
-	"github.com/larderdb/larder/internal/vfs"
+	"github.com/larderdb/larder/internal/store/logindex"
+	"github.com/larderdb/larder/internal/store/netio"
+	"github.com/larderdb/larder/internal/store/shardcache"
+	"github.com/larderdb/larder/internal/sys/vfs"
 	"github.com/larderdb/larder/kv"
 )
 

@@ -15,8 +15,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 
-	"github.com/larderdb/larder/internal/logindex"
 	"github.com/larderdb/larder/internal/store"
+	"github.com/larderdb/larder/internal/store/logindex"
 )
 
 // shardName is what the name of a shard's object tells: WRITER-SERIAL-RECORDS-ID.bin.

@@ -12,8 +12,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 
-	"github.com/larderdb/larder/internal/shardcache"
 	"github.com/larderdb/larder/internal/store"
+	"github.com/larderdb/larder/internal/store/shardcache"
 	"github.com/larderdb/larder/kv"
 )
 

@@ -12,9 +12,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/larderdb/larder/backends/binfile"
-	rt "github.com/larderdb/larder/internal/remotetest"
-	"github.com/larderdb/larder/internal/shards"
+	"github.com/larderdb/larder/internal/dataset/shards"
 	"github.com/larderdb/larder/internal/store"
+	rt "github.com/larderdb/larder/internal/test/remotetest"
 	"github.com/larderdb/larder/kv"
 )
 

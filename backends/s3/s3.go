@@ -16,7 +16,7 @@ package s3
 
 import (
 	"github.com/larderdb/larder/internal/store"
-	"github.com/larderdb/larder/internal/vfs"
+	"github.com/larderdb/larder/internal/sys/vfs"
 
 	_ "github.com/larderdb/larder/backends/binfile" // the shards' format
 )

@@ -8,8 +8,8 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/larderdb/larder/internal/shardcache"
-	"github.com/larderdb/larder/internal/vfs"
+	"github.com/larderdb/larder/internal/store/shardcache"
+	"github.com/larderdb/larder/internal/sys/vfs"
 )
 
 // newSpool makes a locked folder, and removes those that killed writers left.

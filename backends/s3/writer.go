@@ -11,10 +11,10 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/larderdb/larder/internal/logindex"
-	"github.com/larderdb/larder/internal/seal"
-	"github.com/larderdb/larder/internal/shards"
+	"github.com/larderdb/larder/internal/dataset/shards"
 	"github.com/larderdb/larder/internal/store"
+	"github.com/larderdb/larder/internal/store/logindex"
+	"github.com/larderdb/larder/internal/store/seal"
 	"github.com/larderdb/larder/kv"
 )
 

@@ -13,10 +13,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/larderdb/larder/internal/netio"
-	rt "github.com/larderdb/larder/internal/remotetest"
-	"github.com/larderdb/larder/internal/shards"
+	"github.com/larderdb/larder/internal/dataset/shards"
 	"github.com/larderdb/larder/internal/store"
+	"github.com/larderdb/larder/internal/store/netio"
+	rt "github.com/larderdb/larder/internal/test/remotetest"
 	"github.com/larderdb/larder/kv"
 )
 

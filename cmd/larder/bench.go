@@ -7,10 +7,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/larderdb/larder/internal/inspect"
-	"github.com/larderdb/larder/internal/measure"
-	"github.com/larderdb/larder/internal/printable"
-	"github.com/larderdb/larder/internal/stream"
+	"github.com/larderdb/larder/cmd/larder/internal/inspect"
+	"github.com/larderdb/larder/cmd/larder/internal/measure"
+	"github.com/larderdb/larder/cmd/larder/internal/stream"
+	"github.com/larderdb/larder/internal/sys/printable"
 	"github.com/larderdb/larder/reader"
 )
 

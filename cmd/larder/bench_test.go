@@ -14,11 +14,11 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/larderdb/larder/cmd/larder/internal/stream"
 	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/format/idx"
 	"github.com/larderdb/larder/format/npy"
 	"github.com/larderdb/larder/format/tensor"
-	"github.com/larderdb/larder/internal/stream"
 )
 
 // saveImages writes an IDX file of n images, half of whose pixels are zero.

@@ -6,8 +6,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/larderdb/larder/check"
-	"github.com/larderdb/larder/internal/convert"
-	"github.com/larderdb/larder/internal/inspect"
+	"github.com/larderdb/larder/cmd/larder/internal/convert"
+	"github.com/larderdb/larder/cmd/larder/internal/inspect"
 )
 
 func (a *app) verifyCommand() *cobra.Command {

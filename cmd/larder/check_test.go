@@ -9,7 +9,7 @@ import (
 
 	"github.com/larderdb/larder/backends"
 	"github.com/larderdb/larder/check"
-	"github.com/larderdb/larder/internal/remotetest"
+	"github.com/larderdb/larder/internal/test/remotetest"
 	"github.com/larderdb/larder/kv"
 )
 

@@ -5,9 +5,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/larderdb/larder/internal/convert"
-	"github.com/larderdb/larder/internal/formats"
-	"github.com/larderdb/larder/internal/printable"
+	"github.com/larderdb/larder/cmd/larder/internal/convert"
+	"github.com/larderdb/larder/cmd/larder/internal/formats"
+	"github.com/larderdb/larder/internal/sys/printable"
 )
 
 func (a *app) exportCommand() *cobra.Command {

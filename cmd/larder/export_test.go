@@ -7,10 +7,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/larderdb/larder/cmd/larder/internal/formats"
 	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/format/hdf5"
 	"github.com/larderdb/larder/format/tensor"
-	"github.com/larderdb/larder/internal/formats"
 	"github.com/larderdb/larder/kv"
 	"github.com/larderdb/larder/writer"
 )

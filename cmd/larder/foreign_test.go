@@ -13,9 +13,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/larderdb/larder/cmd/larder/internal/measure"
 	"github.com/larderdb/larder/format"
-	"github.com/larderdb/larder/internal/measure"
-	"github.com/larderdb/larder/internal/testenv"
+	"github.com/larderdb/larder/internal/test/testenv"
 	"github.com/larderdb/larder/reader"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/larderdb/larder/internal/formats"
+	"github.com/larderdb/larder/cmd/larder/internal/formats"
 )
 
 func (a *app) formatsCommand() *cobra.Command {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/larderdb/larder/internal/inspect"
+	"github.com/larderdb/larder/cmd/larder/internal/inspect"
 	"github.com/larderdb/larder/reader"
 )
 

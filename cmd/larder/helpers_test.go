@@ -14,13 +14,13 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/larderdb/larder/cmd/larder/internal/inspect"
 	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/format/hdf5"
 	"github.com/larderdb/larder/format/npy"
 	"github.com/larderdb/larder/format/tensor"
-	"github.com/larderdb/larder/internal/inspect"
 	"github.com/larderdb/larder/internal/store"
-	"github.com/larderdb/larder/internal/testenv"
+	"github.com/larderdb/larder/internal/test/testenv"
 	"github.com/larderdb/larder/reader"
 )
 

@@ -10,12 +10,12 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/larderdb/larder/cmd/larder/internal/convert"
+	"github.com/larderdb/larder/cmd/larder/internal/formats"
 	"github.com/larderdb/larder/format/csvtable"
 	"github.com/larderdb/larder/format/tensor"
-	"github.com/larderdb/larder/internal/convert"
-	"github.com/larderdb/larder/internal/formats"
-	"github.com/larderdb/larder/internal/printable"
 	"github.com/larderdb/larder/internal/store"
+	"github.com/larderdb/larder/internal/sys/printable"
 )
 
 func (a *app) importCommand() *cobra.Command {

@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/larderdb/larder/internal/inspect"
-	"github.com/larderdb/larder/internal/printable"
+	"github.com/larderdb/larder/cmd/larder/internal/inspect"
+	"github.com/larderdb/larder/internal/sys/printable"
 )
 
 func (a *app) infoCommand() *cobra.Command {

@@ -20,7 +20,7 @@ import (
 	"github.com/spf13/cobra"
 
 	_ "github.com/larderdb/larder/backends/all"
-	"github.com/larderdb/larder/internal/convert"
+	"github.com/larderdb/larder/cmd/larder/internal/convert"
 	"github.com/larderdb/larder/kv"
 )
 

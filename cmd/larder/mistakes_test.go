@@ -6,7 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/larderdb/larder/internal/formats"
+	"github.com/larderdb/larder/cmd/larder/internal/formats"
 	"github.com/larderdb/larder/kv"
 	"github.com/larderdb/larder/writer"
 )

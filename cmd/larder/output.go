@@ -5,8 +5,8 @@ import (
 	"strings"
 	"text/tabwriter"
 
-	"github.com/larderdb/larder/internal/inspect"
-	"github.com/larderdb/larder/internal/printable"
+	"github.com/larderdb/larder/cmd/larder/internal/inspect"
+	"github.com/larderdb/larder/internal/sys/printable"
 )
 
 // complain writes a message to stderr. Joined errors take a line each.

@@ -10,10 +10,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/larderdb/larder/internal/convert"
-	"github.com/larderdb/larder/internal/inspect"
-	"github.com/larderdb/larder/internal/preview"
-	"github.com/larderdb/larder/internal/staging"
+	"github.com/larderdb/larder/cmd/larder/internal/convert"
+	"github.com/larderdb/larder/cmd/larder/internal/inspect"
+	"github.com/larderdb/larder/cmd/larder/internal/preview"
+	"github.com/larderdb/larder/internal/sys/staging"
 )
 
 func (a *app) previewCommand() *cobra.Command {

@@ -9,7 +9,7 @@ import (
 	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
 
-	"github.com/larderdb/larder/internal/printable"
+	"github.com/larderdb/larder/internal/sys/printable"
 )
 
 func isTerminal(stream any) bool {

@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/larderdb/larder/check"
-	"github.com/larderdb/larder/internal/inspect"
+	"github.com/larderdb/larder/cmd/larder/internal/inspect"
 	"github.com/larderdb/larder/selfplay"
 )
 

@@ -6,8 +6,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/larderdb/larder/internal/remotetest"
-	"github.com/larderdb/larder/internal/testenv"
+	"github.com/larderdb/larder/internal/test/remotetest"
+	"github.com/larderdb/larder/internal/test/testenv"
 )
 
 func TestS3(t *testing.T) {

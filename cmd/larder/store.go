@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/larderdb/larder/internal/inspect"
+	"github.com/larderdb/larder/cmd/larder/internal/inspect"
 	"github.com/larderdb/larder/internal/store"
 )
 

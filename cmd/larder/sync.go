@@ -3,9 +3,9 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/larderdb/larder/internal/mirror"
-	"github.com/larderdb/larder/internal/printable"
-	"github.com/larderdb/larder/internal/vfs"
+	"github.com/larderdb/larder/cmd/larder/internal/mirror"
+	"github.com/larderdb/larder/internal/sys/printable"
+	"github.com/larderdb/larder/internal/sys/vfs"
 )
 
 func (a *app) syncCommand() *cobra.Command {

@@ -6,7 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/larderdb/larder/internal/testenv"
+	"github.com/larderdb/larder/internal/test/testenv"
 )
 
 func TestLearnsFashionMNIST(t *testing.T) {

@@ -22,9 +22,9 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 
 	"github.com/larderdb/larder/format"
-	"github.com/larderdb/larder/internal/arrayio"
-	"github.com/larderdb/larder/internal/arrowconv"
-	"github.com/larderdb/larder/internal/mistaken"
+	"github.com/larderdb/larder/internal/files/arrayio"
+	"github.com/larderdb/larder/internal/files/arrowconv"
+	"github.com/larderdb/larder/internal/files/filetype"
 )
 
 const defaultBatchSize = 8 << 20
@@ -73,7 +73,7 @@ func open(f *os.File, opts ReadOptions) (_ format.Source, err error) {
 		Schema() *arrow.Schema
 		Read() (arrow.RecordBatch, error)
 	}
-	head, _ := io.ReadAll(io.NewSectionReader(f, 0, mistaken.HeadSize))
+	head, _ := io.ReadAll(io.NewSectionReader(f, 0, filetype.HeadSize))
 	switch err = arrowconv.Verify(f, info.Size()); {
 	case bytes.HasPrefix(head, []byte("FEA1")):
 		return nil, errors.New("this is Feather version 1; save it again as version 2")
@@ -84,7 +84,7 @@ func open(f *os.File, opts ReadOptions) (_ format.Source, err error) {
 		reader, err = ipc.NewReader(bufio.NewReader(f), settings...)
 	}
 	if err != nil && !Sniff(head) {
-		return nil, mistaken.NotA("an Arrow file or stream", head)
+		return nil, filetype.NotA("an Arrow file or stream", head)
 	} else if err != nil {
 		return nil, fmt.Errorf("truncated or damaged: %w", err)
 	}

@@ -9,7 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/larderdb/larder/internal/table/tabletest"
+	"github.com/larderdb/larder/internal/test/tabletest"
 	"github.com/larderdb/larder/kv"
 )
 

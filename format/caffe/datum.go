@@ -8,7 +8,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/larderdb/larder/format/tensor"
-	"github.com/larderdb/larder/internal/imagefile"
+	"github.com/larderdb/larder/internal/files/imagefile"
 )
 
 // The field numbers of Caffe's Datum message.

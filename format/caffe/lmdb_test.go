@@ -11,7 +11,7 @@ import (
 	_ "github.com/larderdb/larder/backends/lmdb"
 	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/format/caffe"
-	"github.com/larderdb/larder/internal/table/tabletest"
+	"github.com/larderdb/larder/internal/test/tabletest"
 )
 
 func TestForeignFiles(t *testing.T) {

@@ -33,7 +33,7 @@ import (
 
 	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/format/tensor"
-	"github.com/larderdb/larder/internal/entropy"
+	"github.com/larderdb/larder/internal/dataset/entropy"
 	"github.com/larderdb/larder/kv"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/format/tensor"
-	"github.com/larderdb/larder/internal/entropy"
+	"github.com/larderdb/larder/internal/dataset/entropy"
 )
 
 // The most bytes of the samples that are used, so that training takes a bounded time.

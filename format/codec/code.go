@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	"github.com/larderdb/larder/format/tensor"
-	"github.com/larderdb/larder/internal/entropy"
-	"github.com/larderdb/larder/internal/simd"
+	"github.com/larderdb/larder/internal/dataset/entropy"
+	"github.com/larderdb/larder/internal/sys/simd"
 )
 
 var errSize = errors.New("the data has the wrong size")

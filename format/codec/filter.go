@@ -3,7 +3,7 @@ package codec
 import (
 	"encoding/binary"
 
-	"github.com/larderdb/larder/internal/simd"
+	"github.com/larderdb/larder/internal/sys/simd"
 )
 
 // subtract sets each element of dst to that of src less the one lag before it.

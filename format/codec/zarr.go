@@ -7,7 +7,7 @@ import (
 	"unsafe"
 
 	"github.com/larderdb/larder/format/tensor"
-	"github.com/larderdb/larder/internal/simd"
+	"github.com/larderdb/larder/internal/sys/simd"
 )
 
 // EncodeZarrDelta applies Zarr's delta filter: it keeps the first element and

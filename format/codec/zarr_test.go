@@ -10,7 +10,7 @@ import (
 
 	"github.com/larderdb/larder/format/codec"
 	"github.com/larderdb/larder/format/tensor"
-	"github.com/larderdb/larder/internal/testenv"
+	"github.com/larderdb/larder/internal/test/testenv"
 )
 
 func TestZarrDeltaMatchesNumcodecs(t *testing.T) {

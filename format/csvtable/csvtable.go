@@ -16,7 +16,7 @@ import (
 
 	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/format/tensor"
-	"github.com/larderdb/larder/internal/textfile"
+	"github.com/larderdb/larder/internal/files/textfile"
 )
 
 // Header says whether a table's first row names its columns.

@@ -10,8 +10,8 @@ import (
 
 	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/format/tensor"
-	"github.com/larderdb/larder/internal/printable"
-	"github.com/larderdb/larder/internal/table"
+	"github.com/larderdb/larder/internal/files/table"
+	"github.com/larderdb/larder/internal/sys/printable"
 )
 
 // field is the columns that make one tensor. Its DType is zero until settled.

@@ -14,9 +14,9 @@ import (
 
 	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/format/tensor"
-	"github.com/larderdb/larder/internal/table"
-	"github.com/larderdb/larder/internal/tensorjson"
-	"github.com/larderdb/larder/internal/textfile"
+	"github.com/larderdb/larder/internal/files/table"
+	"github.com/larderdb/larder/internal/files/tensorjson"
+	"github.com/larderdb/larder/internal/files/textfile"
 )
 
 type source struct {

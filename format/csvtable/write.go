@@ -12,9 +12,9 @@ import (
 
 	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/format/tensor"
-	"github.com/larderdb/larder/internal/retain"
-	"github.com/larderdb/larder/internal/table"
-	"github.com/larderdb/larder/internal/tensorjson"
+	"github.com/larderdb/larder/internal/files/saveopts"
+	"github.com/larderdb/larder/internal/files/table"
+	"github.com/larderdb/larder/internal/files/tensorjson"
 )
 
 // lookahead is how many bytes of rows are seen before the header is written.
@@ -43,7 +43,7 @@ type writer struct {
 }
 
 func write(dst io.Writer, src format.Source, opts format.Options, delimiter byte) error {
-	src, err := retain.Source(src, opts)
+	src, err := saveopts.Source(src, opts)
 	if err != nil {
 		return err
 	}

@@ -12,8 +12,8 @@ import (
 
 	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/format/tensor"
-	"github.com/larderdb/larder/internal/printable"
-	"github.com/larderdb/larder/internal/table/tabletest"
+	"github.com/larderdb/larder/internal/sys/printable"
+	"github.com/larderdb/larder/internal/test/tabletest"
 )
 
 func roundTrip(t *testing.T, want tabletest.Table) {

@@ -14,8 +14,8 @@ import (
 	"unsafe"
 
 	"github.com/larderdb/larder/format/tensor"
-	"github.com/larderdb/larder/internal/arrayio"
-	"github.com/larderdb/larder/internal/tensorjson"
+	"github.com/larderdb/larder/internal/files/arrayio"
+	"github.com/larderdb/larder/internal/files/tensorjson"
 	"github.com/larderdb/larder/kv"
 )
 

@@ -15,7 +15,7 @@ import (
 
 	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/format/tensor"
-	"github.com/larderdb/larder/internal/arrayio/arraytest"
+	"github.com/larderdb/larder/internal/test/arraytest"
 )
 
 func writer(t *testing.T) arraytest.WriteFunc {

@@ -17,8 +17,8 @@ import (
 	"sync"
 	"unsafe"
 
-	"github.com/larderdb/larder/internal/lzf"
-	"github.com/larderdb/larder/internal/printable"
+	"github.com/larderdb/larder/format/hdf5/internal/lzf"
+	"github.com/larderdb/larder/internal/sys/printable"
 )
 
 const available = true

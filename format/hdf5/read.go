@@ -17,8 +17,8 @@ import (
 
 	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/format/tensor"
-	"github.com/larderdb/larder/internal/arrayio"
-	"github.com/larderdb/larder/internal/mistaken"
+	"github.com/larderdb/larder/internal/files/arrayio"
+	"github.com/larderdb/larder/internal/files/filetype"
 	"github.com/larderdb/larder/kv"
 )
 
@@ -49,7 +49,7 @@ func open(path string) (format.Archive, error) {
 		return f.archive, nil
 	}
 	if f.id < 0 && !Sniff(head) {
-		err = mistaken.NotA("an HDF5 file", head)
+		err = filetype.NotA("an HDF5 file", head)
 	}
 	f.archive.Close()
 	return nil, fmt.Errorf("%s: %w", path, err)

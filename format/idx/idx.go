@@ -18,8 +18,8 @@ import (
 
 	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/format/tensor"
-	"github.com/larderdb/larder/internal/arrayio"
-	"github.com/larderdb/larder/internal/mistaken"
+	"github.com/larderdb/larder/internal/files/arrayio"
+	"github.com/larderdb/larder/internal/files/filetype"
 	"github.com/larderdb/larder/kv"
 )
 
@@ -119,7 +119,7 @@ func start(file arrayio.File) (_ io.Reader, field format.Field, layers int, err 
 		if cut := len(head) > 0 && len(head) < 4 && head[0] == 0; cut || err != nil && !errors.Is(err, io.EOF) {
 			return nil, field, 0, headerError(err)
 		}
-		return nil, field, 0, mistaken.NotA("an IDX file", head)
+		return nil, field, 0, filetype.NotA("an IDX file", head)
 	}
 	field = format.Field{Name: "label", DType: dtypes[head[2]], Shape: make([]int, head[3])}
 	if len(field.Shape) >= 3 {

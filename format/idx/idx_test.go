@@ -13,8 +13,8 @@ import (
 
 	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/format/tensor"
-	"github.com/larderdb/larder/internal/arrayio/arraytest"
-	"github.com/larderdb/larder/internal/testenv"
+	"github.com/larderdb/larder/internal/test/arraytest"
+	"github.com/larderdb/larder/internal/test/testenv"
 )
 
 func open(path string) (format.Archive, error) { return Open(path, ReadOptions{}) }

@@ -23,7 +23,7 @@ import (
 
 	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/format/tensor"
-	"github.com/larderdb/larder/internal/imagefile"
+	"github.com/larderdb/larder/internal/files/imagefile"
 	"github.com/larderdb/larder/kv"
 )
 

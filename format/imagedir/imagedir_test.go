@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/larderdb/larder/format"
-	"github.com/larderdb/larder/internal/table/tabletest"
-	"github.com/larderdb/larder/internal/testenv"
+	"github.com/larderdb/larder/internal/test/tabletest"
+	"github.com/larderdb/larder/internal/test/testenv"
 )
 
 func encode(img image.Image) []byte {

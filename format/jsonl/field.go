@@ -11,8 +11,8 @@ import (
 
 	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/format/tensor"
-	"github.com/larderdb/larder/internal/table"
-	"github.com/larderdb/larder/internal/tensorjson"
+	"github.com/larderdb/larder/internal/files/table"
+	"github.com/larderdb/larder/internal/files/tensorjson"
 )
 
 // trait is something about a JSON scalar that bears on the dtype.

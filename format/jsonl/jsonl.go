@@ -21,7 +21,7 @@ import (
 
 	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/format/tensor"
-	"github.com/larderdb/larder/internal/textfile"
+	"github.com/larderdb/larder/internal/files/textfile"
 	"github.com/larderdb/larder/kv"
 )
 

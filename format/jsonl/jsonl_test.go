@@ -11,7 +11,7 @@ import (
 
 	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/format/tensor"
-	"github.com/larderdb/larder/internal/table/tabletest"
+	"github.com/larderdb/larder/internal/test/tabletest"
 	"github.com/larderdb/larder/kv"
 )
 

@@ -9,7 +9,7 @@ import (
 
 	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/format/tensor"
-	"github.com/larderdb/larder/internal/table"
+	"github.com/larderdb/larder/internal/files/table"
 	"github.com/larderdb/larder/kv"
 )
 

@@ -9,16 +9,16 @@ import (
 
 	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/format/tensor"
-	"github.com/larderdb/larder/internal/retain"
-	"github.com/larderdb/larder/internal/table"
-	"github.com/larderdb/larder/internal/tensorjson"
+	"github.com/larderdb/larder/internal/files/saveopts"
+	"github.com/larderdb/larder/internal/files/table"
+	"github.com/larderdb/larder/internal/files/tensorjson"
 	"github.com/larderdb/larder/kv"
 )
 
 // Write writes the rest of src, a sample on each line. ChunkSize is the size of a
 // write; the format has no room for metadata or compression.
 func Write(w io.Writer, src format.Source, opts format.Options) error {
-	src, err := retain.Source(src, opts)
+	src, err := saveopts.Source(src, opts)
 	if err != nil {
 		return err
 	}

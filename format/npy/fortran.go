@@ -3,7 +3,7 @@ package npy
 import (
 	"slices"
 
-	"github.com/larderdb/larder/internal/arrayio"
+	"github.com/larderdb/larder/internal/files/arrayio"
 )
 
 // fortran shows an array in Fortran order as if it were in C order.

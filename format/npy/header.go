@@ -11,8 +11,8 @@ import (
 
 	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/format/tensor"
-	"github.com/larderdb/larder/internal/arrayio"
-	"github.com/larderdb/larder/internal/mistaken"
+	"github.com/larderdb/larder/internal/files/arrayio"
+	"github.com/larderdb/larder/internal/files/filetype"
 	"github.com/larderdb/larder/kv"
 )
 
@@ -65,7 +65,7 @@ func readHeader(r io.Reader, fileSize int64) (header, error) {
 	}
 	if n == 0 || !strings.HasPrefix(magic, string(start[:min(n, len(magic))])) {
 		more, _ := io.ReadFull(r, start[n:])
-		return header{}, mistaken.NotA("a NumPy file", start[:n+more])
+		return header{}, filetype.NotA("a NumPy file", start[:n+more])
 	}
 	version, prefix := start[6], int64(10)
 	if err == nil && version > 1 {

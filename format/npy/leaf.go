@@ -7,7 +7,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/larderdb/larder/format/tensor"
-	"github.com/larderdb/larder/internal/arrayio"
+	"github.com/larderdb/larder/internal/files/arrayio"
 )
 
 const windowSize = 16 << 20

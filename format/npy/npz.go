@@ -18,8 +18,8 @@ import (
 	"github.com/klauspost/compress/flate"
 
 	"github.com/larderdb/larder/format"
-	"github.com/larderdb/larder/internal/arrayio"
-	"github.com/larderdb/larder/internal/mistaken"
+	"github.com/larderdb/larder/internal/files/arrayio"
+	"github.com/larderdb/larder/internal/files/filetype"
 )
 
 // noTime is the time of every member that NumPy writes. With it, equal data
@@ -70,7 +70,7 @@ func addMembers(archive *arrayio.Archive, file arrayio.File) error {
 	}
 	if len(archive.Arrays()) == 0 {
 		head, _ := file.Head()
-		return cmp.Or(mistaken.Pickle(head), errors.New("it is a zip file with no .npy members"))
+		return cmp.Or(filetype.Pickle(head), errors.New("it is a zip file with no .npy members"))
 	}
 	return nil
 }

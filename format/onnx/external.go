@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"strconv"
 
-	"github.com/larderdb/larder/internal/arrayio"
+	"github.com/larderdb/larder/internal/files/arrayio"
 )
 
 // folder reads external data. It keeps one file open at a time, since a model

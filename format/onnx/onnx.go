@@ -15,8 +15,8 @@ import (
 	"strings"
 
 	"github.com/larderdb/larder/format"
-	"github.com/larderdb/larder/internal/arrayio"
-	"github.com/larderdb/larder/internal/mistaken"
+	"github.com/larderdb/larder/internal/files/arrayio"
+	"github.com/larderdb/larder/internal/files/filetype"
 )
 
 // Sniff reports whether a file that starts with head looks like an ONNX model
@@ -48,8 +48,8 @@ func Open(path string) (format.Archive, error) {
 		if err != nil {
 			return err
 		}
-		if mistaken.Download(head) != nil {
-			return mistaken.NotA("an ONNX file", head)
+		if filetype.Download(head) != nil {
+			return filetype.NotA("an ONNX file", head)
 		}
 		r := reader{archive: archive, file: file, external: &folder{path: filepath.Dir(path)}}
 		archive.OnClose(r.external)
@@ -66,7 +66,7 @@ func Open(path string) (format.Archive, error) {
 		case err == nil && isModel:
 			return r.addModel()
 		}
-		return mistaken.NotA("an ONNX model or tensor", head)
+		return filetype.NotA("an ONNX model or tensor", head)
 	})
 }
 

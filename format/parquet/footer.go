@@ -9,7 +9,7 @@ import (
 
 	"github.com/apache/thrift/lib/go/thrift"
 
-	"github.com/larderdb/larder/internal/arrowconv"
+	"github.com/larderdb/larder/internal/files/arrowconv"
 	"github.com/larderdb/larder/kv"
 )
 

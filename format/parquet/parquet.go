@@ -28,9 +28,9 @@ import (
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 
 	"github.com/larderdb/larder/format"
-	"github.com/larderdb/larder/internal/arrayio"
-	"github.com/larderdb/larder/internal/arrowconv"
-	"github.com/larderdb/larder/internal/mistaken"
+	"github.com/larderdb/larder/internal/files/arrayio"
+	"github.com/larderdb/larder/internal/files/arrowconv"
+	"github.com/larderdb/larder/internal/files/filetype"
 )
 
 const (
@@ -81,9 +81,9 @@ func open(f *os.File, opts ReadOptions) (_ format.Source, err error) {
 		pages, err = file.NewParquetReader(f, file.WithReadProps(props))
 	}
 	if err != nil {
-		head, _ := io.ReadAll(io.NewSectionReader(f, 0, mistaken.HeadSize))
+		head, _ := io.ReadAll(io.NewSectionReader(f, 0, filetype.HeadSize))
 		if !bytes.HasPrefix(head, []byte("PAR")) { // PAR1, or PARE if it is encrypted
-			return nil, mistaken.NotA("a Parquet file", head)
+			return nil, filetype.NotA("a Parquet file", head)
 		}
 		return nil, fmt.Errorf("the footer cannot be read, so the file is truncated, damaged or encrypted: %w", err)
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 
 	"github.com/larderdb/larder/format"
-	"github.com/larderdb/larder/internal/arrowconv"
+	"github.com/larderdb/larder/internal/files/arrowconv"
 )
 
 const (

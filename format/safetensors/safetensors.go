@@ -18,8 +18,8 @@ import (
 
 	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/format/tensor"
-	"github.com/larderdb/larder/internal/arrayio"
-	"github.com/larderdb/larder/internal/mistaken"
+	"github.com/larderdb/larder/internal/files/arrayio"
+	"github.com/larderdb/larder/internal/files/filetype"
 	"github.com/larderdb/larder/kv"
 )
 
@@ -64,7 +64,7 @@ func parse(archive *arrayio.Archive, file arrayio.File) error {
 		return err
 	}
 	if !Sniff(head) {
-		return mistaken.NotA("a safetensors file", head)
+		return filetype.NotA("a safetensors file", head)
 	}
 	size := int64(binary.LittleEndian.Uint64(head))
 	if size > maxHeaderSize {

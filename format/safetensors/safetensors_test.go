@@ -10,7 +10,7 @@ import (
 
 	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/format/tensor"
-	"github.com/larderdb/larder/internal/arrayio/arraytest"
+	"github.com/larderdb/larder/internal/test/arraytest"
 )
 
 var held = arraytest.DTypes(tensor.String, tensor.Bytes)

@@ -13,7 +13,7 @@ import (
 
 	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/format/tensor"
-	"github.com/larderdb/larder/internal/arrayio"
+	"github.com/larderdb/larder/internal/files/arrayio"
 )
 
 // typeNames are Rust's. ToRSh has no uint16.

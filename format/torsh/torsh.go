@@ -20,8 +20,8 @@ import (
 	"sync"
 
 	"github.com/larderdb/larder/format"
-	"github.com/larderdb/larder/internal/arrayio"
-	"github.com/larderdb/larder/internal/mistaken"
+	"github.com/larderdb/larder/internal/files/arrayio"
+	"github.com/larderdb/larder/internal/files/filetype"
 	"github.com/larderdb/larder/kv"
 )
 
@@ -52,7 +52,7 @@ func Open(path string) (format.Archive, error) {
 		case startsObject(head):
 			return addJSON(archive, file)
 		}
-		return mistaken.NotA("a ToRSh file", head)
+		return filetype.NotA("a ToRSh file", head)
 	})
 }
 

@@ -17,8 +17,8 @@ import (
 
 	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/format/tensor"
-	"github.com/larderdb/larder/internal/arrayio"
-	"github.com/larderdb/larder/internal/arrayio/arraytest"
+	"github.com/larderdb/larder/internal/files/arrayio"
+	"github.com/larderdb/larder/internal/test/arraytest"
 )
 
 func fixture(t testing.TB, name string) []byte {

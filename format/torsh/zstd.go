@@ -11,7 +11,7 @@ import (
 
 	"github.com/klauspost/compress/zstd"
 
-	"github.com/larderdb/larder/internal/arrayio"
+	"github.com/larderdb/larder/internal/files/arrayio"
 	"github.com/larderdb/larder/kv"
 )
 

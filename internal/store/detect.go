@@ -11,8 +11,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/larderdb/larder/internal/seal"
-	"github.com/larderdb/larder/internal/vfs"
+	"github.com/larderdb/larder/internal/store/seal"
+	"github.com/larderdb/larder/internal/sys/vfs"
 )
 
 // ErrNotStore means that a file or directory is not a store of any backend.

@@ -7,8 +7,8 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/larderdb/larder/internal/seal"
-	"github.com/larderdb/larder/internal/vfs"
+	"github.com/larderdb/larder/internal/store/seal"
+	"github.com/larderdb/larder/internal/sys/vfs"
 	"github.com/larderdb/larder/kv"
 )
 

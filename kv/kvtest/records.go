@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 
-	"github.com/larderdb/larder/internal/seal"
+	"github.com/larderdb/larder/internal/store/seal"
 	"github.com/larderdb/larder/kv"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"

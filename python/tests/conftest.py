@@ -21,7 +21,7 @@ def go(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Peer]:
     if not shutil.which("go"):
         missing("Go is not installed, and it writes this test's stores")
     programs = tmp_path_factory.mktemp("go")
-    command = ["go", "build", "-ldflags=-s -w", "-o", f"{programs}{os.sep}", "./internal/pypeer", "./cmd/larder"]
+    command = ["go", "build", "-ldflags=-s -w", "-o", f"{programs}{os.sep}", "./internal/test/pypeer", "./cmd/larder"]
     subprocess.run(command, cwd=ROOT, check=True)
     peer = Peer(programs)
     with peer.process:

@@ -1,4 +1,4 @@
-"""The Go side of the tests: the program internal/pypeer, and the `larder` command."""
+"""The Go side of the tests: the program internal/test/pypeer, and the `larder` command."""
 
 import base64
 import json

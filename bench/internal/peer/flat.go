@@ -5,8 +5,8 @@ import (
 	"errors"
 	"os"
 
-	"github.com/larderdb/larder/internal/region"
-	"github.com/larderdb/larder/internal/vfs"
+	"github.com/larderdb/larder/internal/sys/region"
+	"github.com/larderdb/larder/internal/sys/vfs"
 )
 
 // Flat is the physical limit: values of one size end to end in a mapped file, with

@@ -1,0 +1,190 @@
+package convert
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/larderdb/larder/cmd/larder/internal/inspect"
+	"github.com/larderdb/larder/internal/dataset/catalog"
+	"github.com/larderdb/larder/internal/dataset/games"
+	"github.com/larderdb/larder/internal/dataset/shards"
+	"github.com/larderdb/larder/internal/store"
+	"github.com/larderdb/larder/kv"
+)
+
+// storeCopy moves records as they are stored, without decoding them.
+type storeCopy struct {
+	stores  []*inspect.Store
+	records int
+	checked bool
+	games   bool
+	opts    *ImportOptions
+}
+
+// changes returns a flag that asks for more than a copy, or "".
+func (o *ImportOptions) changes() string {
+	for _, c := range []struct {
+		flag  string
+		given bool
+	}{
+		{"--preset", o.HasPreset}, {"--level", o.HasLevel}, {"--codec", len(o.Codecs) > 0},
+		{"--fields", len(o.Fields) > 0}, {"--key", o.Key != ""}, {"--whole", o.Whole},
+		{"--metadata", len(o.Metadata) > 0}, {"--precision", len(o.Precision) > 0},
+	} {
+		if c.given {
+			return c.flag
+		}
+	}
+	return ""
+}
+
+// planCopy returns nil unless the inputs are plain stores, or one dataset that a
+// new store is to hold unchanged. Several datasets, or the shards of one, each
+// number their own encodings, so their records have to be decoded.
+func planCopy(ctx context.Context, inputs []*input, t *target, opts *ImportOptions) (*storeCopy, error) {
+	if slices.ContainsFunc(inputs, func(in *input) bool { return in.format != nil }) {
+		return nil, nil
+	}
+	c := &storeCopy{opts: opts}
+	for _, in := range inputs {
+		s, err := in.openStore(ctx, opts)
+		if err != nil {
+			return nil, err
+		}
+		if s.Dataset != nil {
+			c.games = games.Is(s.Dataset.Metadata())
+		}
+		if err := s.Close(); err != nil {
+			return nil, err
+		}
+		switch flag := opts.changes(); {
+		case s.Dataset == nil && flag != "":
+			return nil, fmt.Errorf("%s has no schema, so it is copied as it is and %s does not apply; for Caffe's records add --from caffe", in.path, flag)
+		case s.Dataset == nil:
+		case flag != "" || len(inputs) > 1 || len(s.Shards) > 1 || t.mode == kv.Append || t.backend == store.SingaText:
+			return nil, nil
+		}
+		for r, err := range s.Readers(ctx) {
+			if err != nil {
+				return nil, err
+			}
+			c.records, c.checked = c.records+r.Len(), c.checked || r.Info().ID != ""
+		}
+		c.stores = append(c.stores, s)
+	}
+	return c, nil
+}
+
+func (c *storeCopy) run(ctx context.Context, t *target) error {
+	text := t.backend == store.SingaText
+	w, err := shards.OpenWriter(ctx, t.path, t.mode, shards.WriteOptions{
+		Backend: t.backend, Sharding: t.sharding,
+		WriteOptions: kv.WriteOptions{Checked: c.checked && !text && (t.mode == kv.Create || len(t.existing) == 0), BufferSize: c.opts.ChunkSize},
+	})
+	if err != nil {
+		return err
+	}
+	if t.mode == kv.Append {
+		if err := refuseDataset(ctx, w, t); err != nil {
+			return cmp.Or(err, w.Close())
+		}
+	}
+	t.opened = true
+	progress := c.opts.meter(ctx, c.records)
+	for _, s := range c.stores {
+		for r, err := range s.Readers(ctx) {
+			if err == nil {
+				err = c.copyOne(ctx, w, r, progress)
+			}
+			if err != nil {
+				return cmp.Or(err, w.Close())
+			}
+		}
+	}
+	if text && c.opts.From != store.SingaText {
+		c.opts.notef("%s: SINGA's text form holds no keys, so any were left out", t.name)
+	}
+	return w.Close()
+}
+
+// refuseDataset keeps values that are no samples out of a dataset.
+func refuseDataset(ctx context.Context, w store.Writer, t *target) error {
+	var described catalog.Catalog
+	reserved, err := w.Reserved()
+	if err == nil {
+		err = described.Add(t.name, reserved...)
+	}
+	if err == nil && t.sharding != nil && len(t.existing) > 0 {
+		described, err = readCatalog(ctx, t.existing[0])
+	}
+	if err == nil && described.Schema != nil {
+		err = fmt.Errorf("%s is a dataset, so records with no schema cannot be appended to it", t.name)
+	}
+	return err
+}
+
+func (c *storeCopy) copyOne(ctx context.Context, w store.Writer, r store.Reader, progress *meter) error {
+	if far, ok := r.(store.Prefetcher); ok {
+		release, err := far.Prefetch(ctx)
+		if err != nil {
+			return err
+		}
+		defer release()
+	}
+	for record, err := range r.Scan([]byte(kv.ReservedPrefix)) {
+		has := false
+		if err == nil {
+			has, err = w.Has(record.Key)
+		}
+		if err == nil && !has {
+			err = w.Write(record.Key, record.Value)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	// Records that are written one at a time give the very bytes that SINGA writes.
+	var game []kv.Record
+	for record, err := range r.Scan(nil) {
+		switch {
+		case err != nil:
+		case !c.games:
+			err = w.Write(record.Key, record.Value)
+		case len(game) > 0 && games.Starts(string(record.Key)):
+			err = w.WriteBatch(game)
+			game = append(game[:0], record)
+		default:
+			game = append(game, record)
+		}
+		if err = cmp.Or(err, progress.add(1)); err != nil {
+			return err
+		}
+	}
+	if len(game) == 0 {
+		return nil
+	}
+	return w.WriteBatch(game)
+}
+
+func readCatalog(ctx context.Context, s store.Shard) (c catalog.Catalog, err error) {
+	r, err := shards.Open(ctx, s, kv.ReadOptions{})
+	if err != nil {
+		return c, err
+	}
+	defer r.Close()
+	err = c.Load(s.Path, r)
+	return c, err
+}
+
+// lastRecipe returns how the last of a dataset's shards that has a schema is compressed.
+func lastRecipe(ctx context.Context, path string) (catalog.Recipe, error) {
+	list, _, err := shards.List(ctx, path, "")
+	for _, s := range slices.Backward(list) {
+		if c, err := readCatalog(ctx, s); err != nil || c.Schema != nil {
+			return c.Recipes[c.LastEncoding()], err
+		}
+	}
+	return catalog.Recipe{}, err
+}

@@ -1,0 +1,136 @@
+package convert
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/larderdb/larder/cmd/larder/internal/stream"
+	"github.com/larderdb/larder/format"
+	"github.com/larderdb/larder/format/tensor"
+	"github.com/larderdb/larder/internal/sys/staging"
+)
+
+// columns writes an array for each field.
+func (e *export) columns(ctx context.Context, names []string, keys format.Field) error {
+	var (
+		all    = e.ds.Schema()
+		chosen format.Schema
+		arrays []*stream.Array
+	)
+	if e.Key != "" {
+		arrays = append(arrays, stream.KeyColumn(e.ds, keys))
+	}
+	for _, name := range names {
+		f := all[all.Index(name)]
+		if f.IsOpen() {
+			return fmt.Errorf("%s: field %q has its own dtype and shape in each record, so it is not one array; --whole writes each record as an array", e.from, name)
+		}
+		column := stream.Column(e.ds, f)
+		column.Narrow(e.Precision[name])
+		chosen, arrays = append(chosen, f), append(arrays, column)
+	}
+	if _, err := stream.NarrowSchema(chosen, e.Precision); err != nil {
+		return err
+	}
+	return e.arrays(ctx, arrays, e.ds.Len())
+}
+
+// tensors writes an array for each record, and returns how many. The names in
+// Fields are keys, but for one that chooses among several fields.
+func (e *export) tensors(ctx context.Context) (int, error) {
+	schema := e.ds.Schema()
+	field := schema[0].Name
+	if i := slices.IndexFunc(e.Fields, func(name string) bool { return schema.Index(name) >= 0 }); i >= 0 {
+		field, e.Fields = e.Fields[i], slices.Delete(slices.Clone(e.Fields), i, i+1)
+	} else if len(schema) > 1 {
+		return 0, fmt.Errorf("--whole writes one tensor for each record, but %s has the fields %s; choose one with --fields", e.from, stream.List(schema.Names()))
+	}
+	var keys []string
+	numberOf := map[string]int{}
+	for i := range e.ds.Len() {
+		key, err := e.ds.Key(i)
+		if err = cmp.Or(err, ctx.Err()); err != nil {
+			return 0, err
+		}
+		key = cmp.Or(key, strconv.Itoa(i))
+		if _, taken := numberOf[key]; taken {
+			return 0, fmt.Errorf("%s has two records named %q, and a file's arrays need different names", e.from, key)
+		}
+		keys, numberOf[key] = append(keys, key), i
+	}
+	err := cmp.Or(
+		stream.CheckNames("--fields", e.Fields, keys),
+		stream.CheckNames("--precision", slices.Sorted(maps.Keys(e.Precision)), append(keys, field)))
+	if err != nil {
+		return 0, err
+	}
+	names := e.choose(e.from, keys)
+	numbers := make([]int, len(names))
+	for i, name := range names {
+		numbers[i] = numberOf[name]
+	}
+	arrays, err := stream.Tensors(ctx, e.ds, field, numbers, names)
+	if err != nil {
+		return 0, err
+	}
+	for _, a := range arrays {
+		a.Narrow(cmp.Or(e.Precision[a.Whole.Name], e.Precision[field]))
+	}
+	return len(arrays), e.arrays(ctx, arrays, len(arrays))
+}
+
+// arrays writes the file, and shows the share of the rows done as one of so many records.
+func (e *export) arrays(ctx context.Context, arrays []*stream.Array, records int) error {
+	opts := e.formatOptions()
+	// Only HDF5 is sure to keep an array's attributes, so for the rest they stay
+	// in the file's metadata too.
+	giveAttributes(arrays, opts.Metadata, e.format.WriteFile != nil)
+	var (
+		list     []format.Array
+		share    float64
+		progress = e.meter(ctx, records)
+	)
+	for _, a := range arrays {
+		read, reached := a.Read, 0
+		a.Read = func(from, to int) (tensor.Tensor, error) {
+			if to > reached && len(a.Whole.Shape) > 0 {
+				share, reached = share+float64(to-reached)/float64(a.Whole.Shape[0])/float64(len(arrays)), to
+			}
+			if err := progress.add(int(share*float64(records)) - int(progress.done)); err != nil {
+				return tensor.Tensor{}, err
+			}
+			return read(from, to)
+		}
+		list = append(list, a)
+	}
+	if e.format.WriteArrays != nil {
+		return e.stream(ctx, func(w io.Writer) error { return e.format.WriteArrays(w, list, opts) })
+	}
+	build := func(path string) error { return e.format.WriteFile(path, list, opts) }
+	if e.path == Stdio {
+		return staging.Through(e.Stdout, "stdout", build)
+	}
+	return staging.File(ctx, e.path, e.Force, build)
+}
+
+// giveAttributes hands each array the metadata entries that import made of its attributes.
+func giveAttributes(arrays []*stream.Array, metadata map[string]string, move bool) {
+	byName := make(map[string]*stream.Array, len(arrays))
+	for _, a := range arrays {
+		byName[a.Whole.Name], a.Attributes = a, map[string]string{}
+	}
+	for key, value := range metadata {
+		at := strings.LastIndex(key, attributeMark)
+		if a := byName[key[:max(at, 0)]]; a != nil {
+			if a.Attributes[key[at+1:]] = value; move {
+				delete(metadata, key)
+			}
+		}
+	}
+}

@@ -1,0 +1,39 @@
+package servertest
+
+import (
+	"io/fs"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/larderdb/larder/check"
+	"github.com/larderdb/larder/cmd/larder/internal/convert"
+)
+
+// The command line's import, export and repair, with a URL on either side.
+func TestConvertAtURLs(t *testing.T) {
+	onBoth(t, func(t *testing.T, _, url string) {
+		load := func(table, dest string, add bool) error {
+			_, err := convert.Import(t.Context(), []string{convert.Stdio}, dest, convert.ImportOptions{
+				Options: convert.Options{Key: "name"}, Append: add, Stdin: strings.NewReader("name,legs\n" + table),
+			})
+			return err
+		}
+		require.NoError(t, load("cat,4\n", url+"/zoo", false))
+		require.ErrorContains(t, load("ant,6\n", url+"/zoo", false), "--append")
+		require.NoError(t, load("hen,2\n", url+"/zoo", true))
+
+		require.ErrorContains(t, load("eel,0\neel,0\n", url+"/twice", false), "already exists")
+		_, err := check.Verify(t.Context(), url+"/twice", check.Options{})
+		require.ErrorIs(t, err, fs.ErrNotExist)
+
+		report, err := convert.Repair(t.Context(), url+"/zoo", url+"/copy", check.Options{})
+		require.NoError(t, err)
+		require.True(t, report.OK())
+		var out strings.Builder
+		_, err = convert.Export(t.Context(), url+"/copy", convert.Stdio, convert.ExportOptions{Options: convert.Options{Key: "name"}, To: "jsonl", Stdout: &out})
+		require.NoError(t, err)
+		require.Equal(t, `{"name":"cat","legs":4}`+"\n"+`{"name":"hen","legs":2}`+"\n", out.String())
+	})
+}

@@ -1,0 +1,81 @@
+package shards
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/larderdb/larder/internal/store"
+	"github.com/larderdb/larder/internal/store/logindex"
+	"github.com/larderdb/larder/internal/sys/vfs"
+	"github.com/larderdb/larder/kv"
+)
+
+// Publish moves the closed local store or folder of shards at tmp to dest, on the
+// same file system. A BinFile that is published to a directory becomes its
+// shard.dat. Publish never removes a directory that is not one store.
+func Publish(tmp, dest string, overwrite bool) error {
+	from, err := os.Stat(tmp)
+	if err != nil {
+		return err
+	}
+	if dest, err = publishTarget(tmp, from, filepath.Clean(dest)); err != nil {
+		return err
+	}
+	lock, err := vfs.OS.Lock(dest)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	old, err := os.Stat(dest)
+	switch {
+	case errors.Is(err, fs.ErrNotExist), err == nil && old.IsDir() && os.Remove(dest) == nil:
+		old = nil
+	case err != nil:
+		return err
+	case !overwrite:
+		return fmt.Errorf("%s: %w", dest, kv.ErrExists)
+	case old.IsDir():
+		if _, err := store.Detect(context.Background(), dest); err != nil {
+			return fmt.Errorf("%s: it is a folder, not one store: remove it first", dest)
+		}
+	case !old.Mode().IsRegular():
+		return fmt.Errorf("%s: not a regular file", dest)
+	}
+	if err := os.Remove(dest + logindex.Suffix); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	swap := old != nil && (old.IsDir() || from.IsDir())
+	if swap {
+		err = vfs.Exchange(tmp, dest)
+	} else {
+		err = os.Rename(tmp, dest)
+	}
+	if err != nil {
+		return err
+	}
+	_ = os.Rename(tmp+logindex.Suffix, dest+logindex.Suffix) // there may be none
+	if err := vfs.OS.SyncDir(filepath.Dir(dest)); err != nil || !swap {
+		return err
+	}
+	return os.RemoveAll(tmp)
+}
+
+func publishTarget(tmp string, from fs.FileInfo, dest string) (string, error) {
+	if vfs.IsSymlink(dest) {
+		target, _ := filepath.EvalSymlinks(dest) // a broken link is replaced
+		dest = cmp.Or(target, dest)
+	}
+	if backend, _ := store.Detect(context.Background(), tmp); from.IsDir() || backend != store.BinFile {
+		return dest, nil
+	}
+	list, folder, _ := List(context.Background(), dest, "")
+	if folder && (len(list) == 0 || isShardDat(list)) {
+		return filepath.Join(dest, store.ShardDat), nil
+	}
+	return dest, nil
+}
