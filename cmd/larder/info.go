@@ -11,6 +11,11 @@ import (
 	"github.com/larderdb/larder/internal/sys/printable"
 )
 
+// lookCommands returns the commands that show a store.
+func (a *app) lookCommands() []*cobra.Command {
+	return []*cobra.Command{a.infoCommand(), a.lsCommand(), a.getCommand(), a.previewCommand(), a.benchCommand()}
+}
+
 func (a *app) infoCommand() *cobra.Command {
 	var (
 		opts          inspect.Options

@@ -148,8 +148,9 @@ hdfs:// URL. Stores and files are recognised by their content.`,
 		commands []*cobra.Command
 	}{
 		{"Move data:", []*cobra.Command{a.importCommand(), a.exportCommand(), a.fetchCommand(), a.syncCommand(), a.formatsCommand()}},
-		{"Look at a store:", []*cobra.Command{a.infoCommand(), a.lsCommand(), a.getCommand(), a.previewCommand(), a.benchCommand()}},
-		{"Maintain a store:", []*cobra.Command{a.verifyCommand(), a.repairCommand(), a.pruneCommand()}},
+		{"Look at a store:", a.lookCommands()},
+		{"Check a store:", []*cobra.Command{a.verifyCommand(), a.repairCommand()}},
+		{"Change a dataset:", a.editCommands()},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
 		for _, cmd := range group.commands {

@@ -8,6 +8,11 @@ import (
 	"github.com/larderdb/larder/selfplay"
 )
 
+// editCommands returns the commands that change a dataset.
+func (a *app) editCommands() []*cobra.Command {
+	return []*cobra.Command{a.pruneCommand()}
+}
+
 func (a *app) pruneCommand() *cobra.Command {
 	var keep int
 	cmd := &cobra.Command{
