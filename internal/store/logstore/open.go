@@ -127,14 +127,7 @@ func create(fsys vfs.FS, format *Format, path string, checked bool) error {
 	if err != nil {
 		return err
 	}
-	// An old index could make the new file look like the old one, cut short.
-	if err = fsys.Remove(path + logindex.Suffix); err == nil {
-		dir, _ := vfs.Split(path)
-		err = fsys.SyncDir(dir)
-	}
-	if err == nil || errors.Is(err, fs.ErrNotExist) {
-		err = fsys.Rename(tmp, path)
-	}
+	err = vfs.Publish(fsys, tmp, path, vfs.PublishOptions{Replace: true, Writable: true, Sidecar: logindex.Suffix})
 	if err != nil {
 		_ = fsys.Remove(tmp)
 	}

@@ -7,8 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-
-	"github.com/larderdb/larder/internal/sys/vfs"
 )
 
 // draftSuffix ends the name of a store that is being made.
@@ -74,31 +72,6 @@ func checkReplaceable(path string) error {
 		return fmt.Errorf("%s: will not overwrite the directory: it is not a store", path)
 	}
 	return nil
-}
-
-// install durably moves draft to path. It takes the permissions of what was
-// there, which may be left at draft.
-func install(draft, path string) error {
-	info, err := os.Stat(draft)
-	if err == nil && info.IsDir() {
-		err = vfs.OS.SyncDir(draft)
-	}
-	if err != nil {
-		return err
-	}
-	old, absent := os.Lstat(path)
-	if absent == nil && old.Mode().Type() == info.Mode().Type() {
-		_ = os.Chmod(draft, old.Mode()|info.Mode()&0o700) // some file systems have none
-	}
-	if absent == nil && (old.IsDir() || info.IsDir()) {
-		err = vfs.Exchange(draft, path)
-	} else {
-		err = os.Rename(draft, path)
-	}
-	if err != nil {
-		return err
-	}
-	return vfs.OS.SyncDir(filepath.Dir(path))
 }
 
 // DiskSize returns the size of a store's file or files. Space that Badger

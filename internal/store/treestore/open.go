@@ -95,7 +95,7 @@ func (d *Driver) create(path, place string, opts kv.WriteOptions) (err error) {
 	if err := errors.Join(err, w.engine.Close()); err != nil {
 		return err
 	}
-	return install(draft, place)
+	return vfs.Publish(vfs.OS, draft, place, vfs.PublishOptions{Replace: true, Writable: true})
 }
 
 func (w *writer) writeHeader() error {

@@ -95,27 +95,11 @@ func File(ctx context.Context, path string, overwrite bool, build func(path stri
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	if old != nil {
-		_ = os.Chmod(s.Path, old.Mode().Perm()) // not every file system has modes
+	err = vfs.Publish(vfs.OS, s.Path, s.Dest, vfs.PublishOptions{Replace: overwrite})
+	if errors.Is(err, fs.ErrExist) {
+		return ExistsError(path)
 	}
-	return s.Explain(s.publish(overwrite))
-}
-
-func (s *Stage) publish(overwrite bool) error {
-	// A link fails if the name was taken meanwhile. Where links do not work, the
-	// check made at the start has to do.
-	if !overwrite {
-		switch err := os.Link(s.Path, s.Dest); {
-		case errors.Is(err, fs.ErrExist):
-			return ExistsError(s.name)
-		case err == nil:
-			return vfs.OS.SyncDir(filepath.Dir(s.Dest))
-		}
-	}
-	if err := os.Rename(s.Path, s.Dest); err != nil {
-		return err
-	}
-	return vfs.OS.SyncDir(filepath.Dir(s.Dest))
+	return s.Explain(err)
 }
 
 // Stream is File for an output that can be written front to back.

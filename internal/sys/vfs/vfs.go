@@ -74,6 +74,12 @@ type Chunked interface {
 	ChunkSize() int
 }
 
+// ExclusiveRenamer is an [FS] on which only one of several renames to a name succeeds.
+type ExclusiveRenamer interface {
+	// RenameExclusive is Rename, but its error matches fs.ErrExist if the name is taken.
+	RenameExclusive(from, to string) error
+}
+
 // ReadOnly is an [FS] that readers must not write to, not even to save an index.
 type ReadOnly interface {
 	// ReadOnly reports whether that is so in dir.
