@@ -40,7 +40,7 @@ func openFlat(path string, t *Table) (Reader, error) {
 	size := len(t.Value(0))
 	r := region.New(f, int64(size)*int64(t.Len()))
 	if r.Data == nil {
-		r.Release()
+		r.Unref()
 		return nil, errors.ErrUnsupported
 	}
 	r.Expect(t.Len()) // the advice that Larder gives for its own files
@@ -59,6 +59,6 @@ func (r flatReader) Scan(dst []byte, first, n int) ([]byte, error) {
 }
 
 func (r flatReader) Close() error {
-	r.Release()
+	r.Unref()
 	return nil
 }

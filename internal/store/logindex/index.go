@@ -83,7 +83,7 @@ func (h *header) homes() int { return int(h.Keys + h.Keys/4) }
 // if the file is cut while it is open: see [Index.Region].
 type Index struct {
 	header
-	// Region holds the file. Retaining and releasing it does so for the Index.
+	// Region holds the file. A reference to it is one to the Index.
 	Region *region.Region
 
 	pages   int

@@ -59,7 +59,7 @@ func (w *Writer) rescan() error {
 	if err != nil {
 		return w.fail(err)
 	}
-	w.table.release()
+	w.table.unref()
 	w.table = t
 	return nil
 }

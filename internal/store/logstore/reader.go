@@ -7,11 +7,11 @@ import (
 	"io/fs"
 	"iter"
 	"sync"
-	"sync/atomic"
 
 	"github.com/larderdb/larder/internal/store"
 	"github.com/larderdb/larder/internal/store/logindex"
 	"github.com/larderdb/larder/internal/store/seal"
+	"github.com/larderdb/larder/internal/sys/refs"
 	"github.com/larderdb/larder/internal/sys/region"
 	"github.com/larderdb/larder/internal/sys/vfs"
 	"github.com/larderdb/larder/kv"
@@ -22,10 +22,9 @@ type Reader struct {
 	fsys   vfs.FS
 	format *Format
 	path   string
-	view   atomic.Pointer[view] // after Close, the last one, with no references
+	view   refs.Current[view, *view]
 
-	mu      sync.Mutex // for changing view, and the fields below
-	closed  atomic.Bool
+	mu      sync.Mutex  // for changing view, and the fields below
 	stat    fs.FileInfo // the file when it was last looked at
 	tainted bool        // a failed Refresh left view's key table unfit to grow
 }
@@ -50,7 +49,7 @@ func OpenReader(fsys vfs.FS, format *Format, path string, opts kv.ReadOptions) (
 		f.offerIndex(&t)
 	}
 	r := &Reader{fsys: fsys, format: format, path: path, stat: f.stat}
-	r.view.Store(newView(f.identity, t, region.New(handle, t.end), !opts.SkipChecksums))
+	r.view.Set(newView(f.identity, t, region.New(handle, t.end), !opts.SkipChecksums))
 	return r, nil
 }
 
@@ -60,7 +59,7 @@ func openTable(fsys vfs.FS, format *Format, path string) (f *file, handle vfs.Fi
 	if f, handle, err = openFile(fsys, format, path); err == nil {
 		t, err = f.load(x)
 	} else if x != nil {
-		x.Region.Release()
+		x.Region.Unref()
 	}
 	if err != nil && handle != nil {
 		_ = handle.Close()
@@ -73,11 +72,7 @@ func (r *Reader) errClosed() error { return fmt.Errorf("%s: %w", r.path, kv.ErrC
 // with calls fn on the current view. If the index proves damaged, it rebuilds
 // the view and calls fn again.
 func (r *Reader) with(fn func(v *view, c *cursor) error) error {
-	for !r.closed.Load() {
-		v := r.view.Load()
-		if !v.retain() {
-			continue
-		}
+	for v := r.view.Ref(); v != nil; v = r.view.Ref() {
 		err := v.run(fn)
 		if err == nil || v.base == nil || !errors.Is(err, logindex.ErrBad) {
 			return err
@@ -211,7 +206,7 @@ func (r *Reader) Scan(prefix []byte) iter.Seq2[kv.Record, error] {
 		for more := true; more; found, more = found[:0], next < n {
 			err := r.with(step)
 			for _, record := range found {
-				if r.closed.Load() {
+				if r.view.Closed() {
 					err = r.errClosed()
 					break
 				}
@@ -231,8 +226,6 @@ func (r *Reader) Scan(prefix []byte) iter.Seq2[kv.Record, error] {
 func (r *Reader) Close() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if !r.closed.Swap(true) {
-		r.view.Load().release()
-	}
+	r.view.Close()
 	return nil
 }

@@ -15,7 +15,7 @@ import (
 func (r *Reader) Refresh(ctx context.Context) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.closed.Load() {
+	if r.view.Closed() {
 		return r.errClosed()
 	}
 	if err := ctx.Err(); err != nil {
@@ -41,7 +41,7 @@ func (r *Reader) Refresh(ctx context.Context) error {
 		return err
 	}
 	r.stat = f.stat
-	r.swap(newView(f.identity, t, regionFor(v, handle, t.end), v.verify))
+	r.view.Set(newView(f.identity, t, regionFor(v, handle, t.end), v.verify))
 	return nil
 }
 
@@ -71,7 +71,7 @@ func (r *Reader) grow(v *view, f *file) (table, error) {
 		return t, err
 	}
 	if t.base != nil {
-		t.base.Region.Retain()
+		t.base.Region.Ref()
 	}
 	if len(t.offsets) >= minIndexGrowth && t.damage == nil {
 		if x := openIndex(r.fsys, r.path); x != nil {
@@ -86,19 +86,18 @@ func (r *Reader) grow(v *view, f *file) (table, error) {
 func regionFor(old *view, handle vfs.File, end int64) *region.Region {
 	if end <= int64(len(old.data.Data)) && old.tally() != (tally{}) {
 		_ = handle.Close()
-		return old.data.Retain()
+		old.data.Ref()
+		return old.data
 	}
 	return region.New(handle, 2*end)
 }
-
-func (r *Reader) swap(v *view) { r.view.Swap(v).release() }
 
 // rebuild replaces a view whose index is damaged by one from a scan.
 func (r *Reader) rebuild(bad *view) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	v := r.view.Load()
-	if r.closed.Load() || v.base != bad.base {
+	if r.view.Closed() || v.base != bad.base {
 		return nil
 	}
 	t := newTable(v.start)
@@ -111,7 +110,8 @@ func (r *Reader) rebuild(bad *view) error {
 	// The saved index is for the next reader: this one has no cause to trust the disk.
 	saved := t
 	(&file{identity: v.identity, fsys: r.fsys, r: v.data, stat: r.stat}).offerIndex(&saved)
-	saved.release()
-	r.swap(newView(v.identity, t, v.data.Retain(), v.verify))
+	saved.unref()
+	v.data.Ref()
+	r.view.Set(newView(v.identity, t, v.data, v.verify))
 	return nil
 }

@@ -16,7 +16,7 @@ import (
 func Walk(ctx context.Context, fsys vfs.FS, format *Format, path string, visit func(store.Piece) error) (kv.Info, error) {
 	x := openIndex(fsys, path)
 	if x != nil {
-		defer x.Region.Release()
+		defer x.Region.Unref()
 	}
 	f, handle, err := openFile(fsys, format, path)
 	if handle != nil {

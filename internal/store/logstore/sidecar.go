@@ -112,7 +112,7 @@ func (f *file) load(x *logindex.Index) (table, error) {
 	t, ok := table{}, false
 	if x != nil {
 		if t, ok = f.tableOver(x); !ok {
-			defer x.Region.Release()
+			defer x.Region.Unref()
 		}
 	}
 	if !ok {
@@ -123,7 +123,7 @@ func (f *file) load(x *logindex.Index) (table, error) {
 		err = f.checkLoss(x, t.tally(), t.end)
 	}
 	if err != nil {
-		t.release()
+		t.unref()
 	}
 	return t, err
 }
@@ -206,10 +206,10 @@ func (f *file) offerIndex(t *table) {
 func (f *file) adopt(t *table, x *logindex.Index) {
 	if x.End > t.indexed() && x.End <= t.end {
 		if next, ok := f.tableOver(x); ok && next.extend(&f.identity, f.r, t.end) == nil && next.tally() == t.tally() {
-			t.release()
+			t.unref()
 			*t = next
 			return
 		}
 	}
-	x.Region.Release()
+	x.Region.Unref()
 }

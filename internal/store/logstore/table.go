@@ -45,9 +45,9 @@ func (t *table) indexed() int64 {
 	return t.base.End
 }
 
-func (t *table) release() {
+func (t *table) unref() {
 	if t.base != nil {
-		t.base.Region.Release()
+		t.base.Region.Unref()
 	}
 }
 

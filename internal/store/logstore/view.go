@@ -5,20 +5,20 @@ import (
 	"errors"
 	"runtime/debug"
 	"sync"
-	"sync/atomic"
 
 	"github.com/larderdb/larder/internal/store/seal"
+	"github.com/larderdb/larder/internal/sys/refs"
 	"github.com/larderdb/larder/internal/sys/region"
 )
 
 // view is a reader's snapshot. It never changes, and is counted, so that Refresh
 // and Close neither wait for readers nor unmap what one is reading.
 type view struct {
+	refs.Count
 	identity
 	table
 	data   *region.Region
 	verify bool
-	refs   atomic.Int32
 
 	meanSize int64 // of a record, rounded up
 }
@@ -26,24 +26,11 @@ type view struct {
 // newView takes over the references to data and to t's index.
 func newView(d identity, t table, data *region.Region, verify bool) *view {
 	v := &view{identity: d, table: t, data: data, verify: verify, meanSize: t.end/int64(max(t.len(), 1)) + 1}
-	v.refs.Store(1)
+	v.Init(func() {
+		v.table.unref()
+		v.data.Unref()
+	})
 	return v
-}
-
-func (v *view) retain() bool {
-	for {
-		n := v.refs.Load()
-		if n == 0 || v.refs.CompareAndSwap(n, n+1) {
-			return n != 0
-		}
-	}
-}
-
-func (v *view) release() {
-	if v.refs.Add(-1) == 0 {
-		v.table.release()
-		v.data.Release()
-	}
 }
 
 // cursor is the working memory of one read.
@@ -60,13 +47,13 @@ type span struct{ off, size int64 }
 
 var cursors = sync.Pool{New: func() any { return new(cursor) }}
 
-// run calls fn and then releases v. A fault in a mapping becomes an error.
+// run calls fn and then drops a reference to v. A fault in a mapping becomes an error.
 func (v *view) run(fn func(v *view, c *cursor) error) (err error) {
 	c := cursors.Get().(*cursor)
 	faults := debug.SetPanicOnFault(true)
 	defer func() {
 		debug.SetPanicOnFault(faults)
-		defer v.release()
+		defer v.Unref()
 		if recovered := recover(); recovered == nil {
 			c.Key, c.Value, c.window.r = nil, nil, nil
 			if cap(c.Scratch)+cap(c.window.buf) <= scanChunk {

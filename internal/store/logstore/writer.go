@@ -324,7 +324,7 @@ func (w *Writer) Close() error {
 }
 
 func (w *Writer) closeInput() {
-	w.table.release()
+	w.table.unref()
 	w.base, w.keys = nil, nil
 	if w.in != nil {
 		_ = w.in.Close() // it was only read

@@ -5,22 +5,17 @@ import (
 	"fmt"
 	"slices"
 	"sync"
-	"sync/atomic"
 
 	"github.com/larderdb/larder/internal/store"
 	"github.com/larderdb/larder/internal/store/seal"
+	"github.com/larderdb/larder/internal/sys/refs"
 	"github.com/larderdb/larder/kv"
 )
 
-// closedBit is set in reader.users by Close.
-const closedBit = 1 << 62
-
 type reader struct {
-	view *view
-	info kv.Info
-	// users counts the calls in progress. The last to leave after Close releases
-	// the snapshot, so Close never waits and never unmaps what is lent.
-	users atomic.Int64
+	current refs.Current[view, *view]
+	view    *view // the only one that current ever has
+	info    kv.Info
 	// numbering returns the snapshot's reference to each record, after an audit.
 	numbering func() ([]uint64, error)
 }
@@ -32,6 +27,8 @@ func (d *Driver) OpenReader(path string, opts kv.ReadOptions) (store.Reader, err
 		return nil, err
 	}
 	r := &reader{view: v, info: d.infoAt(path)}
+	v.Init(func() { _ = v.Close() }) // it was only read
+	r.current.Set(v)
 	r.numbering = sync.OnceValues(r.number)
 	err = r.use(nil, func() error {
 		if err := v.load(); err != nil || v.checked {
@@ -41,41 +38,31 @@ func (d *Driver) OpenReader(path string, opts kv.ReadOptions) (store.Reader, err
 		return err
 	})
 	if err != nil {
-		_ = v.Close()
+		r.current.Close()
 		return nil, err
 	}
 	r.info.ID, r.info.Bytes = v.id, DiskSize(path)
 	return r, nil
 }
 
-func (r *reader) number() (refs []uint64, err error) {
-	refs = make([]uint64, 0, min(r.view.tally.records, 1<<24))
+func (r *reader) number() (places []uint64, err error) {
+	places = make([]uint64, 0, min(r.view.tally.records, 1<<24))
 	err = guard(r.info.Path, nil, func() error {
 		return r.view.audit(func(key []byte, ref uint64) {
 			if kindOf(key).numbered() {
-				refs = append(refs, ref)
+				places = append(places, ref)
 			}
 		})
 	})
-	return refs, err
+	return places, err
 }
 
 // use runs fn under guard, and keeps the snapshot open meanwhile.
 func (r *reader) use(lending *bool, fn func() error) error {
-	for {
-		users := r.users.Load()
-		if users&closedBit != 0 {
-			return fmt.Errorf("%s: %w", r.info.Path, kv.ErrClosed)
-		}
-		if r.users.CompareAndSwap(users, users+1) {
-			break
-		}
+	if r.current.Ref() == nil {
+		return fmt.Errorf("%s: %w", r.info.Path, kv.ErrClosed)
 	}
-	defer func() {
-		if r.users.Add(-1) == closedBit {
-			_ = r.view.Close()
-		}
-	}()
+	defer r.view.Unref()
 	return guard(r.info.Path, lending, func() error {
 		err := fn()
 		if stale := r.view.Stale(); stale != nil {
@@ -89,9 +76,7 @@ func (r *reader) use(lending *bool, fn func() error) error {
 }
 
 func (r *reader) Close() error {
-	if r.users.Or(closedBit) == 0 {
-		return r.view.Close()
-	}
+	r.current.Close()
 	return nil
 }
 
@@ -149,11 +134,11 @@ func (r *reader) at(i int) (key, value []byte, err error) {
 	if i < 0 || i >= r.Len() {
 		return nil, nil, store.RangeError(r.info.Path, i, r.Len())
 	}
-	refs, err := r.numbering()
+	places, err := r.numbering()
 	if err != nil {
 		return nil, nil, err
 	}
-	if key, value, err = r.view.At(refs[i]); err != nil {
+	if key, value, err = r.view.At(places[i]); err != nil {
 		return nil, nil, withKey(err, key)
 	}
 	value, err = r.view.payload(key, value)

@@ -7,6 +7,7 @@ import (
 	"os"
 
 	"github.com/larderdb/larder/internal/store/seal"
+	"github.com/larderdb/larder/internal/sys/refs"
 	"github.com/larderdb/larder/internal/sys/vfs"
 	"github.com/larderdb/larder/kv"
 )
@@ -14,6 +15,7 @@ import (
 // view is a snapshot and what its own records say of it. Its methods must run
 // under guard.
 type view struct {
+	refs.Count
 	Snapshot
 	path     string
 	id       string

@@ -51,8 +51,8 @@ func TestAdviceFollowsAllThatIsMapped(t *testing.T) {
 	require.True(t, r.Expect(1))
 	require.False(t, r.huge.Load())
 	r.Fetch(9999, 5000) // past the end
-	other.Release()
+	other.Unref()
 	require.False(t, r.Expect(1))
-	r.Release()
+	r.Unref()
 	require.Equal(t, before, mapped.Load())
 }

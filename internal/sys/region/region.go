@@ -9,18 +9,19 @@ import (
 	"sync/atomic"
 	"unsafe"
 
+	"github.com/larderdb/larder/internal/sys/refs"
 	"github.com/larderdb/larder/internal/sys/vfs"
 )
 
 // Region is a counted reference to a file's bytes.
 type Region struct {
+	refs.Count
 	// Data is the mapping, or nil. Touching it faults if the file has been cut:
 	// see [Region.Fault].
 	Data []byte
 
 	file  vfs.File // nil if mapped, so that a region costs no descriptor
 	unmap func() error
-	refs  atomic.Int32
 	reads atomic.Int64 // records expected so far, until they reach busyReads
 	huge  atomic.Bool  // whether the kernel is advised to use huge pages
 }
@@ -41,26 +42,17 @@ func New(f vfs.File, n int64) *Region {
 // Unmapped takes over f, and reads it through ReadAt.
 func Unmapped(f vfs.File) *Region {
 	r := &Region{file: f}
-	r.refs.Store(1)
+	r.Init(r.free)
 	return r
 }
 
-// Retain adds a reference and returns r.
-func (r *Region) Retain() *Region {
-	r.refs.Add(1)
-	return r
-}
-
-// Release drops a reference. The last one frees the region.
-func (r *Region) Release() {
-	switch {
-	case r.refs.Add(-1) != 0:
-	case r.file != nil:
+func (r *Region) free() {
+	if r.file != nil {
 		_ = r.file.Close()
-	default:
-		mapped.Add(-int64(len(r.Data)))
-		_ = r.unmap()
+		return
 	}
+	mapped.Add(-int64(len(r.Data)))
+	_ = r.unmap()
 }
 
 // ReadAt implements io.ReaderAt. A fault reads as the end of the file.
