@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"github.com/larderdb/larder/internal/store/logindex"
+	"github.com/larderdb/larder/internal/sys/vfs"
 )
 
 // The index is rewritten whole, so it waits until the store has grown by a
@@ -28,7 +29,7 @@ func (w *Writer) checkpoint() error {
 	var x *logindex.Index
 	if err == nil {
 		w.stat = stat
-		x, err = w.saveIndex(&w.table, w.path+".tmp")
+		x, err = w.saveIndex(&w.table, w.path+vfs.DraftSuffix)
 	}
 	if errors.Is(err, logindex.ErrBad) && w.base != nil {
 		if err := w.rescan(); err != nil {

@@ -119,7 +119,7 @@ func create(fsys vfs.FS, format *Format, path string, checked bool) error {
 		content = appendOwn(content, format.Framing, seal.HeaderKey, seal.Header(id))
 		content = append(content, mark{id: id}.frame(format.Framing, 0)...)
 	}
-	tmp := path + ".tmp"
+	tmp := path + vfs.DraftSuffix
 	err := writeFile(fsys, tmp, func(w io.Writer) error {
 		_, err := w.Write(content)
 		return err

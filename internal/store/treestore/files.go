@@ -9,9 +9,6 @@ import (
 	"regexp"
 )
 
-// draftSuffix ends the name of a store that is being made.
-const draftSuffix = ".tmp-new"
-
 // engineFile matches the names in an LMDB or Badger directory.
 var engineFile = regexp.MustCompile(`^(data\.mdb|lock\.mdb|MANIFEST(-REWRITE)?|(REWRITE-)?KEYREGISTRY|DISCARD|LOCK|LARDER|\d+\.(sst|vlog|mem))$`)
 

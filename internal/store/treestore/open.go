@@ -80,7 +80,7 @@ func (d *Driver) create(path, place string, opts kv.WriteOptions) (err error) {
 	if err := checkReplaceable(place); err != nil {
 		return err
 	}
-	draft := place + draftSuffix
+	draft := place + vfs.DraftSuffix
 	if err := os.RemoveAll(draft); err != nil {
 		return err
 	}

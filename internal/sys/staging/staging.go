@@ -86,6 +86,14 @@ func File(ctx context.Context, path string, overwrite bool, build func(path stri
 		return err
 	}
 	defer s.Remove()
+	if old != nil {
+		// The file may be a store, whose writer would lose all that it writes from now on.
+		lock, err := vfs.OS.Lock(s.Dest)
+		if err != nil {
+			return err
+		}
+		defer lock.Close()
+	}
 	if err := build(s.Path); err != nil {
 		return s.Explain(err)
 	}

@@ -98,6 +98,13 @@ func (osFS) Lock(name string) (io.Closer, error) {
 
 type fileLock struct{ file *os.File }
 
+// isEmpty reports whether the file can be Larder's, which writes nothing in it.
+// Another program's file of that name serves as a lock too, but must stay.
+func (l fileLock) isEmpty() bool {
+	info, err := l.file.Stat()
+	return err == nil && info.Size() == 0
+}
+
 // lockError turns the system's "would block" into kv.ErrLocked.
 func lockError(err, busy error) error {
 	if errors.Is(err, busy) {

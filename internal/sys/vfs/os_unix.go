@@ -44,7 +44,9 @@ func unlockAndClose(f *os.File) error {
 }
 
 func (l fileLock) Close() error {
-	_ = os.Remove(l.file.Name()) // a file left behind locks nothing
+	if l.isEmpty() {
+		_ = os.Remove(l.file.Name()) // a file left behind locks nothing
+	}
 	return unlockAndClose(l.file)
 }
 

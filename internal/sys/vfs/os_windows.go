@@ -22,8 +22,11 @@ func tryLock(f *os.File) error {
 func Unlock(*os.File) {}
 
 func (l fileLock) Close() error {
+	empty := l.isEmpty()
 	err := l.file.Close()
-	_ = os.Remove(l.file.Name()) // fails if the next writer has it open
+	if empty {
+		_ = os.Remove(l.file.Name()) // fails if the next writer has it open
+	}
 	return err
 }
 

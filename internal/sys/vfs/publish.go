@@ -6,6 +6,10 @@ import (
 	"os"
 )
 
+// DraftSuffix ends the name of a draft that is made under its destination's lock.
+// Whoever holds the lock may remove one, so no user's file should have that name.
+const DraftSuffix = ".tmp-larder"
+
 // PublishOptions say how [Publish] treats what is at the destination.
 type PublishOptions struct {
 	// Replace lets the draft take the place, and the permissions, of what is there.
