@@ -244,9 +244,14 @@ func (p *plan) encodeRange(s *scratch, records []Record, out []kv.Record, from, 
 		}
 		out[i] = kv.Record{Key: keyBytes(r.Key), Value: s.payloads[start:]}
 	}
-	// The buffer may have moved as it grew; let go of its earlier copies.
+	s.repoint(out[from:to])
+}
+
+// repoint makes the values of out slices of s.payloads again. The buffer may have
+// moved as it grew, and its earlier copies can then be freed.
+func (s *scratch) repoint(out []kv.Record) {
 	rest := s.payloads
-	for i := from; i < to; i++ {
+	for i := range out {
 		size := len(out[i].Value)
 		out[i].Value, rest = rest[:size:size], rest[size:]
 	}

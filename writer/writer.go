@@ -48,6 +48,7 @@ type Writer struct {
 	// settled is the plan for all further records. Once it is set, writes take no
 	// lock here. Until then they go through begin.
 	settled atomic.Pointer[plan]
+	samples sync.Pool // of *sampleBuffer
 
 	mu      sync.Mutex
 	idle    sync.Cond // signalled when training ends
@@ -153,6 +154,10 @@ func (w *Writer) Schema() format.Schema {
 	defer w.mu.Unlock()
 	return catalog.CloneSchema(w.catalog.Schema)
 }
+
+// Store describes the store or shard that is being written, and returns how many
+// records have been passed to it, flushed or not.
+func (w *Writer) Store() (info kv.Info, records int) { return w.store.Info(), w.store.Len() }
 
 // Flush returns once all that was put would survive a power cut, and live
 // readers can see it. It never waits for an encoding to be trained.

@@ -1,0 +1,78 @@
+package writer_test
+
+import (
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/larderdb/larder/format"
+	"github.com/larderdb/larder/format/tensor"
+	"github.com/larderdb/larder/kv"
+	"github.com/larderdb/larder/reader"
+	"github.com/larderdb/larder/writer"
+)
+
+var columnSchema = format.Schema{
+	{Name: "grid", DType: tensor.Int16, Shape: []int{2}},
+	{Name: "list", DType: tensor.Float32, Shape: []int{format.Ragged}},
+	{Name: "none", DType: tensor.Uint8, Shape: []int{0}},
+}
+
+func threeRows() writer.Columns {
+	return writer.Columns{
+		"grid": {Stacked: tensor.New([]int16{1, 2, 3, 4, 5, 6}, 2, 3).Transpose()},
+		"list": {Rows: []tensor.Tensor{tensor.New([]float32{1}), tensor.New([]float32{}), tensor.New([]float32{2, 3})}},
+		"none": {Stacked: tensor.New([]uint8{}, 3, 0)},
+	}
+}
+
+func TestColumnsAreStoredAsTheirRows(t *testing.T) {
+	for level := range 2 {
+		path := filepath.Join(t.TempDir(), "a.bin")
+		w, err := writer.Open(path, kv.Create, writer.Schema(columnSchema), writer.Level(level))
+		require.NoError(t, err)
+		columns := threeRows()
+		require.NoError(t, w.PutColumns([]string{"a", "", "c"}, columns))
+		require.NoError(t, w.PutColumns(nil, columns))
+		require.NoError(t, w.Close())
+
+		d, err := reader.Open(path)
+		require.NoError(t, err)
+		require.Equal(t, 6, d.Len())
+		for i, key := range []string{"a", "", "c", "", "", ""} {
+			r, err := d.At(i)
+			require.NoError(t, err)
+			assert.Equal(t, key, r.Key)
+			assert.True(t, r.Sample["grid"].Equal(columns["grid"].Stacked.Row(i%3)))
+			assert.True(t, r.Sample["list"].Equal(columns["list"].Rows[i%3]))
+		}
+		require.NoError(t, d.Close())
+	}
+}
+
+func TestBadColumnsAreRefusedWhole(t *testing.T) {
+	w, err := writer.Open(filepath.Join(t.TempDir(), "a.bin"), kv.Create, writer.Schema(columnSchema))
+	require.NoError(t, err)
+	defer w.Close()
+	for want, spoil := range map[string]func(writer.Columns){
+		`field "grid" has 2 rows, and field "list" has 3`: func(c writer.Columns) { c["grid"] = writer.Column{Stacked: tensor.New([]int16{1, 2})} },
+		`field "grid": a scalar has no first axis`:        func(c writer.Columns) { c["grid"] = writer.Column{Stacked: tensor.Scalar[int16](1)} },
+		`field "grid": tensor is not set`:                 func(c writer.Columns) { c["grid"] = writer.Column{} },
+		`field "grid": got int16[]`:                       func(c writer.Columns) { c["grid"] = writer.Column{Stacked: tensor.New([]int16{1, 2, 3})} },
+		`sample 2 of the batch: field "list": got int8`:   func(c writer.Columns) { c["list"].Rows[2] = tensor.New([]int8{1}) },
+		`is missing from the sample`:                      func(c writer.Columns) { delete(c, "none") },
+		`field "more" is not in the schema`:               func(c writer.Columns) { c["more"] = c["none"] },
+		`there are no fields`:                             func(c writer.Columns) { clear(c) },
+	} {
+		columns := threeRows()
+		spoil(columns)
+		assert.ErrorContains(t, w.PutColumns(nil, columns), want)
+	}
+	assert.ErrorContains(t, w.PutColumns([]string{"a"}, threeRows()), "there are 1 keys for 3 records")
+	assert.ErrorContains(t, w.PutColumns([]string{"a", "b", kv.ReservedPrefix}, threeRows()), "reserved")
+	assert.ErrorIs(t, w.PutColumns([]string{"a", "b", "a"}, threeRows()), kv.ErrKeyExists)
+	_, stored := w.Store()
+	assert.Zero(t, stored)
+}
