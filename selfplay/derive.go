@@ -103,6 +103,9 @@ func divergence(search, net []float32) float32 {
 }
 
 func (d *deriver) check(g *Game) error {
+	if err := games.CheckID(g.ID); g.ID != "" && err != nil {
+		return err
+	}
 	n := len(g.Positions)
 	switch {
 	case n == 0:

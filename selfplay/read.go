@@ -34,10 +34,7 @@ func (d *Dataset) Game(id string) (Game, error) {
 	if err != nil {
 		return Game{}, games.Broken(d.path, games.Key(id, 0), "%v", err)
 	}
-	keys := make([]string, header.Positions)
-	for ply := range keys {
-		keys[ply] = games.Key(id, ply)
-	}
+	keys := games.Keys(id, header.Positions)
 	r := newRows(v.Description)
 	if err := r.lookup(v, keys); errors.Is(err, kv.ErrNotFound) {
 		return Game{}, games.Broken(d.path, keys[0], "later positions of its game are missing")

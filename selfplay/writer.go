@@ -8,10 +8,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/larderdb/larder/internal/dataset/direct"
 	"github.com/larderdb/larder/internal/dataset/games"
 	"github.com/larderdb/larder/internal/dataset/shards"
 	"github.com/larderdb/larder/internal/store"
+	"github.com/larderdb/larder/internal/sys/vfs"
 	"github.com/larderdb/larder/kv"
 	"github.com/larderdb/larder/reader"
 	"github.com/larderdb/larder/writer"
@@ -24,7 +24,6 @@ var ErrBadGame = errors.New("bad game")
 type Writer struct {
 	path    string
 	records *writer.Writer
-	raw     kv.Writer // set if payloads can go straight to the store
 	drafts  sync.Pool // of *draft
 	now     func() time.Time
 
@@ -54,9 +53,12 @@ func OpenWriter(ctx context.Context, path string, mode kv.Mode, spec Spec, optio
 	if err != nil {
 		return nil, err
 	}
-	beneath, raw := direct.Store(records)
+	info, stored := records.Store()
 	if err = games.Agree(records.Metadata(), metadata); err != nil {
-		err = store.AdviseIfEmpty(beneath, fmt.Errorf("%s: %w", path, err))
+		err = fmt.Errorf("%s: %w", path, err)
+		if stored == 0 && vfs.Scheme(path) == "" {
+			err = fmt.Errorf("%w; %s has no records, so remove it to start afresh", err, info.Path)
+		}
 	} else if !records.Schema().Equal(description.Schema()) {
 		err = fmt.Errorf("%s: games cannot be stored at a lower precision", path)
 	} else {
@@ -67,10 +69,7 @@ func OpenWriter(ctx context.Context, path string, mode kv.Mode, spec Spec, optio
 	}
 	w := &Writer{path: path, records: records, now: time.Now, ids: games.NewIDs()}
 	w.drafts.New = func() any { return &draft{deriver: newDeriver(spec)} }
-	if raw && slices.Equal(records.Schema().Names(), description.Schema().Names()) {
-		w.raw = beneath
-	}
-	if info := beneath.Info(); info.Backend == store.BinFile && !inObjectStore(path) && beneath.Len() > 0 {
+	if info.Backend == store.BinFile && !inObjectStore(path) && stored > 0 {
 		w.resume(ctx, info.Path)
 	}
 	return w, nil
@@ -138,7 +137,8 @@ func checkFolder(ctx context.Context, path string, metadata map[string]string) e
 func (w *Writer) Append(game Game) (id string, err error) {
 	d := w.drafts.Get().(*draft)
 	defer w.drafts.Put(d)
-	if err := d.prepare(&game, w.raw != nil); err != nil {
+	columns, err := d.columns(&game)
+	if err != nil {
 		name := "with no id"
 		if game.ID != "" {
 			name = fmt.Sprintf("%.300q", game.ID)
@@ -153,12 +153,8 @@ func (w *Writer) Append(game Game) (id string, err error) {
 	}
 	header := games.Header{Positions: len(d.positions), Generation: game.Generation}
 	w.clock.Stamp(&header, w.now().UnixNano())
-	if d.header = header.Values(); w.raw != nil {
-		err = w.raw.WriteBatch(d.encoded(id))
-	} else {
-		err = w.records.PutBatch(d.samples(id))
-	}
-	switch {
+	d.header = header.Values()
+	switch err = w.records.PutColumns(games.Keys(id, header.Positions), columns); {
 	case errors.Is(err, kv.ErrKeyExists):
 		return id, fmt.Errorf("%s: game %q is already stored: %w", w.path, id, kv.ErrKeyExists)
 	case err != nil:

@@ -14,8 +14,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/larderdb/larder/format/tensor"
-	"github.com/larderdb/larder/internal/dataset/games"
-	"github.com/larderdb/larder/internal/dataset/record"
 	"github.com/larderdb/larder/kv"
 	"github.com/larderdb/larder/writer"
 )
@@ -63,26 +61,6 @@ func TestAppendDerivesTheRest(t *testing.T) {
 		_, err = d.Game(id)
 		assert.ErrorIs(t, err, kv.ErrNotFound)
 	}
-}
-
-func TestRawPayloadsAreTheEncoders(t *testing.T) {
-	book, err := record.NewCodebook(games.Description{Spec: toy}.Schema())
-	require.NoError(t, err)
-	encoder, err := book.NewEncoder(0)
-	require.NoError(t, err)
-	game, drafts := toyGame("g", 20), [2]draft{}
-	for i := range drafts {
-		drafts[i] = draft{deriver: newDeriver(toy), header: [...]int64{21, -2, 3, 4, 5, 1 << 40}}
-		require.NoError(t, drafts[i].prepare(&game, i == 1))
-	}
-	var want []kv.Record
-	for _, r := range drafts[0].samples("g") {
-		payload, err := encoder.Append(nil, r.Sample)
-		require.NoError(t, err)
-		want = append(want, kv.Record{Key: []byte(r.Key), Value: payload})
-	}
-	assert.Equal(t, want, drafts[1].encoded("g"))
-	assert.NotNil(t, openWriter(t, filepath.Join(t.TempDir(), "games.bin")).raw)
 }
 
 func TestBadGamesAreRefused(t *testing.T) {

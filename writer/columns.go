@@ -12,12 +12,15 @@ import (
 	"github.com/larderdb/larder/kv"
 )
 
-// Column is one field of many records, in one of two forms.
+// Column is one field of many records.
 type Column struct {
-	// Stacked has the records along its first axis.
-	Stacked tensor.Tensor
-	// Rows has a tensor for each record, for a field whose shape varies. Stacked
-	// is used only if Rows is nil.
+	// Values has the records along its first axis.
+	Values tensor.Tensor
+	// Offsets is for a field whose own first axis varies in length. Record i then has
+	// the entries of Values from Offsets[i] up to Offsets[i+1].
+	Offsets []int
+	// Rows is for any other field whose shape varies. It has a tensor for each record,
+	// in place of Values.
 	Rows []tensor.Tensor
 }
 
@@ -26,34 +29,50 @@ type Columns map[string]Column
 
 // Len returns the number of records, or an error unless all columns agree on it.
 func (c Columns) Len() (int, error) {
-	n, first := -1, ""
-	for _, name := range slices.Sorted(maps.Keys(c)) {
-		rows, err := c[name].len()
-		switch {
-		case err != nil:
-			return 0, fmt.Errorf("field %q: %w", name, err)
-		case n < 0:
-			n, first = rows, name
-		case rows != n:
-			return 0, fmt.Errorf("unequal lengths: field %q has %d rows, and field %q has %d", first, n, name, rows)
-		}
-	}
-	if n < 0 {
+	names := slices.AppendSeq(make([]string, 0, len(c)), maps.Keys(c))
+	if len(names) == 0 {
 		return 0, errors.New("there are no fields")
+	}
+	slices.Sort(names) // so that the same columns give the same error
+	n := 0
+	for i, name := range names {
+		rows, err := c[name].len()
+		if err != nil {
+			return 0, fmt.Errorf("field %q: %w", name, err)
+		}
+		if i > 0 && rows != n {
+			return 0, fmt.Errorf("unequal lengths: field %q has %d rows, and field %q has %d", names[0], n, name, rows)
+		}
+		n = rows
 	}
 	return n, nil
 }
 
 func (c Column) len() (int, error) {
+	shape, last := c.Values.Shape(), len(c.Offsets)-1
 	switch {
 	case c.Rows != nil:
 		return len(c.Rows), nil
-	case c.Stacked.Err() != nil:
-		return 0, c.Stacked.Err()
-	case len(c.Stacked.Shape()) == 0:
+	case c.Values.Err() != nil:
+		return 0, c.Values.Err()
+	case len(shape) == 0:
 		return 0, errors.New("a scalar has no first axis to count rows by")
+	case c.Offsets == nil:
+		return shape[0], nil
+	case last < 0 || c.Offsets[0] != 0 || c.Offsets[last] != shape[0] || !slices.IsSorted(c.Offsets):
+		return 0, fmt.Errorf("its offsets must rise from 0 to %d", shape[0])
 	}
-	return c.Stacked.Shape()[0], nil
+	return last, nil
+}
+
+func (c Column) row(i int) tensor.Tensor {
+	switch {
+	case c.Rows != nil:
+		return c.Rows[i]
+	case c.Offsets != nil:
+		return c.Values.Rows(c.Offsets[i], c.Offsets[i+1])
+	}
+	return c.Values.Row(i)
 }
 
 // PutColumns is [Writer.PutBatch] for records that are held a field at a time,
@@ -88,22 +107,21 @@ func (w *Writer) PutColumns(keys []string, columns Columns) error {
 // are stored just as they are.
 func (p *plan) stacks(keys []string, columns Columns) ([]record.Stack, bool) {
 	reserved := func(key string) bool { return strings.HasPrefix(key, kv.ReservedPrefix) }
-	if p.encoding != 0 || len(p.texts) > 0 || len(columns) != len(p.schema) || slices.ContainsFunc(keys, reserved) {
+	if p.encoding != 0 || len(columns) != len(p.schema) || slices.ContainsFunc(keys, reserved) {
 		return nil, false
 	}
 	stacks, total := make([]record.Stack, len(p.schema)), 0
 	for i, f := range p.schema {
 		c, ok := columns[f.Name]
-		if !ok {
+		if !ok || c.Rows != nil {
 			return nil, false
 		}
-		stack, size, ok := p.book.Stack(i, c.Stacked, c.Rows)
-		if !ok || size > record.MaxSize-total {
+		if stacks[i], ok = p.book.Stack(i, c.Values, c.Offsets); !ok {
 			return nil, false
 		}
-		stacks[i], total = stack, total+size
+		total += stacks[i].Size()
 	}
-	return stacks, true
+	return stacks, total <= record.MaxSize
 }
 
 func (p *plan) writeStacks(to kv.Writer, keys []string, stacks []record.Stack) error {
@@ -117,7 +135,7 @@ func (p *plan) writeStacks(to kv.Writer, keys []string, stacks []record.Stack) e
 	s.records, s.payloads = out, s.payloads[:0]
 	for row, key := range keys {
 		start := len(s.payloads)
-		s.payloads = p.book.AppendRaw(s.payloads, stacks, row)
+		s.payloads = record.AppendRaw(s.payloads, stacks, row)
 		out[row] = kv.Record{Key: keyBytes(key), Value: s.payloads[start:]}
 	}
 	s.repoint(out)
@@ -137,13 +155,9 @@ func (b *sampleBuffer) fill(keys []string, columns Columns) []Record {
 		records[i].Key = key
 	}
 	for name, c := range columns {
-		stacked := c.Stacked.Reshape(c.Stacked.Shape()...) // a strided one is copied here, once
+		c.Values = c.Values.Reshape(c.Values.Shape()...) // a strided one is copied here, once
 		for i := range records {
-			if c.Rows != nil {
-				records[i].Sample[name] = c.Rows[i]
-			} else {
-				records[i].Sample[name] = stacked.Row(i)
-			}
+			records[i].Sample[name] = c.row(i)
 		}
 	}
 	return records

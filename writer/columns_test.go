@@ -22,9 +22,9 @@ var columnSchema = format.Schema{
 
 func threeRows() writer.Columns {
 	return writer.Columns{
-		"grid": {Stacked: tensor.New([]int16{1, 2, 3, 4, 5, 6}, 2, 3).Transpose()},
-		"list": {Rows: []tensor.Tensor{tensor.New([]float32{1}), tensor.New([]float32{}), tensor.New([]float32{2, 3})}},
-		"none": {Stacked: tensor.New([]uint8{}, 3, 0)},
+		"grid": {Values: tensor.New([]int16{1, 2, 3, 4, 5, 6}, 2, 3).Transpose()},
+		"list": {Values: tensor.New([]float32{1, 2, 3}), Offsets: []int{0, 1, 1, 3}},
+		"none": {Values: tensor.New([]uint8{}, 3, 0)},
 	}
 }
 
@@ -35,6 +35,8 @@ func TestColumnsAreStoredAsTheirRows(t *testing.T) {
 		require.NoError(t, err)
 		columns := threeRows()
 		require.NoError(t, w.PutColumns([]string{"a", "", "c"}, columns))
+		lists := []tensor.Tensor{tensor.New([]float32{1}), tensor.New([]float32{}), tensor.New([]float32{2, 3})}
+		columns["list"] = writer.Column{Rows: lists}
 		require.NoError(t, w.PutColumns(nil, columns))
 		require.NoError(t, w.Close())
 
@@ -45,8 +47,8 @@ func TestColumnsAreStoredAsTheirRows(t *testing.T) {
 			r, err := d.At(i)
 			require.NoError(t, err)
 			assert.Equal(t, key, r.Key)
-			assert.True(t, r.Sample["grid"].Equal(columns["grid"].Stacked.Row(i%3)))
-			assert.True(t, r.Sample["list"].Equal(columns["list"].Rows[i%3]))
+			assert.True(t, r.Sample["grid"].Equal(columns["grid"].Values.Row(i%3)))
+			assert.True(t, r.Sample["list"].Equal(lists[i%3]))
 		}
 		require.NoError(t, d.Close())
 	}
@@ -57,14 +59,15 @@ func TestBadColumnsAreRefusedWhole(t *testing.T) {
 	require.NoError(t, err)
 	defer w.Close()
 	for want, spoil := range map[string]func(writer.Columns){
-		`field "grid" has 2 rows, and field "list" has 3`: func(c writer.Columns) { c["grid"] = writer.Column{Stacked: tensor.New([]int16{1, 2})} },
-		`field "grid": a scalar has no first axis`:        func(c writer.Columns) { c["grid"] = writer.Column{Stacked: tensor.Scalar[int16](1)} },
-		`field "grid": tensor is not set`:                 func(c writer.Columns) { c["grid"] = writer.Column{} },
-		`field "grid": got int16[]`:                       func(c writer.Columns) { c["grid"] = writer.Column{Stacked: tensor.New([]int16{1, 2, 3})} },
-		`sample 2 of the batch: field "list": got int8`:   func(c writer.Columns) { c["list"].Rows[2] = tensor.New([]int8{1}) },
-		`is missing from the sample`:                      func(c writer.Columns) { delete(c, "none") },
-		`field "more" is not in the schema`:               func(c writer.Columns) { c["more"] = c["none"] },
-		`there are no fields`:                             func(c writer.Columns) { clear(c) },
+		`field "grid" has 2 rows, and field "list" has 3`:  func(c writer.Columns) { c["grid"] = writer.Column{Values: tensor.New([]int16{1, 2})} },
+		`field "grid": a scalar has no first axis`:         func(c writer.Columns) { c["grid"] = writer.Column{Values: tensor.Scalar[int16](1)} },
+		`field "grid": tensor is not set`:                  func(c writer.Columns) { c["grid"] = writer.Column{} },
+		`field "grid": got int16[]`:                        func(c writer.Columns) { c["grid"] = writer.Column{Values: tensor.New([]int16{1, 2, 3})} },
+		`field "list": its offsets must rise from 0 to 3`:  func(c writer.Columns) { c["list"].Offsets[1] = 2 },
+		`sample 0 of the batch: field "grid": got float32`: func(c writer.Columns) { c["grid"] = c["list"] },
+		`is missing from the sample`:                       func(c writer.Columns) { delete(c, "none") },
+		`field "more" is not in the schema`:                func(c writer.Columns) { c["more"] = c["none"] },
+		`there are no fields`:                              func(c writer.Columns) { clear(c) },
 	} {
 		columns := threeRows()
 		spoil(columns)

@@ -45,6 +45,20 @@ func AppendKey(dst []byte, id string, ply int) []byte {
 // Key returns the key of a position.
 func Key(id string, ply int) string { return string(AppendKey(nil, id, ply)) }
 
+// Keys returns the keys of a game of n positions. They share one string.
+func Keys(id string, n int) []string {
+	var all strings.Builder
+	key := AppendKey(nil, id, n)
+	all.Grow(n * len(key))
+	keys := make([]string, n)
+	for ply := range keys {
+		key = AppendKey(key[:0], id, ply)
+		all.Write(key)
+		keys[ply] = all.String()[all.Len()-len(key):]
+	}
+	return keys
+}
+
 // ParseKey is the inverse of Key.
 func ParseKey(key string) (id string, ply int, ok bool) {
 	id, digits, _ := strings.Cut(key, "/")

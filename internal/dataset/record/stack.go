@@ -1,51 +1,52 @@
 package record
 
 import (
+	"encoding/binary"
 	"slices"
 
 	"github.com/larderdb/larder/format/tensor"
 )
 
-// Stack is one field of many samples: the bytes of equal tensors end to end, or
-// else a tensor for each sample.
+// Stack is one field of many samples, end to end.
 type Stack struct {
-	data []byte
-	rows []tensor.Tensor
+	data    []byte
+	offsets []int // nil if each sample has one entry
+	entry   int   // the bytes in an entry of the first axis
 }
 
-// Stack returns field i of some samples, which are given as rows or, if that is
-// nil, along the first axis of stacked. It reports false unless all of them fit
-// the field. size is no less than the bytes in any one of them.
-func (c *Codebook) Stack(i int, stacked tensor.Tensor, rows []tensor.Tensor) (s Stack, size int, ok bool) {
+// Stack returns field i of the samples that lie along the first axis of values: an
+// entry each or, with offsets, which must be valid, entries offsets[r] up to
+// offsets[r+1] for sample r. It reports false unless they fit the field, and its
+// shape varies along its first axis at most.
+func (c *Codebook) Stack(i int, values tensor.Tensor, offsets []int) (Stack, bool) {
 	f := &c.fields[i]
-	if rows == nil {
-		ok = f.size >= 0 && stacked.DType() == f.DType && slices.Equal(stacked.Shape()[1:], f.Shape)
-		return Stack{data: stacked.Bytes()}, f.size, ok
-	}
-	for r := range rows {
-		if f.Check(rows[r]) != nil {
-			return Stack{}, 0, false
+	shape, entry, simple := f.Shape, f.size, f.size >= 0
+	if offsets != nil {
+		if simple = f.step > 0 && f.axis == 0; simple {
+			shape, entry = shape[1:], f.step*f.DType.Size()
 		}
-		size = max(size, len(rows[r].Bytes()))
 	}
-	return Stack{rows: rows}, size, true
+	if !simple || values.DType() != f.DType || !slices.Equal(values.Shape()[1:], shape) {
+		return Stack{}, false
+	}
+	return Stack{data: values.Bytes(), offsets: offsets, entry: entry}, true
 }
 
 // AppendRaw appends the payload of one sample, in encoding 0, to dst. It gives the
 // bytes that [Encoder.Append] does, without the cost of a map for each sample.
-// There is a Stack for each field, and their sizes add up to at most [MaxSize].
-func (c *Codebook) AppendRaw(dst []byte, stacks []Stack, row int) []byte {
+// There is a Stack for each field, and together they hold at most [MaxSize] bytes.
+func AppendRaw(dst []byte, stacks []Stack, sample int) []byte {
 	dst = append(dst, 0)
 	for i := range stacks {
-		f, s := &c.fields[i], &stacks[i]
-		if s.rows == nil {
-			dst = append(dst, s.data[row*f.size:(row+1)*f.size]...)
-			continue
+		s, from, to := &stacks[i], sample, sample+1
+		if s.offsets != nil {
+			from, to = s.offsets[sample], s.offsets[sample+1]
+			dst = binary.AppendUvarint(dst, uint64(to-from))
 		}
-		if f.size < 0 {
-			dst = appendHeader(dst, f, s.rows[row])
-		}
-		dst = append(dst, s.rows[row].Bytes()...)
+		dst = append(dst, s.data[from*s.entry:to*s.entry]...)
 	}
 	return dst
 }
+
+// Size returns the bytes in all samples' elements.
+func (s Stack) Size() int { return len(s.data) }
