@@ -70,11 +70,19 @@ func Arrays(arrays []format.Array, opts format.Options) ([]format.Array, error) 
 	kept, places, err := fields(all, opts)
 	result := make([]format.Array, len(kept))
 	for i, f := range kept {
-		if result[i] = arrays[places[i]]; f.DType != all[places[i]].DType {
-			result[i] = roundedArray{result[i], f}
-		}
+		result[i] = NarrowArray(arrays[places[i]], f.DType)
 	}
 	return result, err
+}
+
+// NarrowArray returns a with its floats rounded to dtype, unless that is zero.
+func NarrowArray(a format.Array, dtype tensor.DType) format.Array {
+	f := a.Field()
+	if dtype == 0 || dtype == f.DType || !f.DType.IsFloat() {
+		return a
+	}
+	f.DType = dtype
+	return roundedArray{a, f}
 }
 
 type roundedArray struct {
@@ -90,11 +98,12 @@ func (a roundedArray) Rows(from, to int) (tensor.Tensor, error) {
 	if err != nil {
 		return t, err
 	}
-	return round(a.field.Name, t, a.field.DType)
+	return Narrow(a.field.Name, t, a.field.DType)
 }
 
-// round leaves a tensor that holds no floats as it is: an open field may have one.
-func round(name string, t tensor.Tensor, dtype tensor.DType) (tensor.Tensor, error) {
+// Narrow rounds the tensor of a named field to dtype. It leaves one that holds no
+// floats as it is: an open field may have one.
+func Narrow(name string, t tensor.Tensor, dtype tensor.DType) (tensor.Tensor, error) {
 	if !t.DType().IsFloat() {
 		return t, nil
 	}
@@ -141,7 +150,7 @@ func (s *source) Next() (string, format.Sample, error) {
 		name := s.schema[i].Name
 		s.sample[name] = in[name]
 		if dtype, ok := s.precision[name]; ok {
-			s.sample[name], err = round(name, in[name], dtype)
+			s.sample[name], err = Narrow(name, in[name], dtype)
 		}
 	}
 	if err != nil {

@@ -7,6 +7,7 @@ package convert
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -92,6 +93,11 @@ func (o *Options) notef(format string, args ...any) {
 	if o.Note != nil {
 		o.Note(fmt.Sprintf(format, args...))
 	}
+}
+
+// checkPrecision returns an error unless --precision names only these fields.
+func (o *Options) checkPrecision(fields []string) error {
+	return stream.CheckNames("--precision", slices.Sorted(maps.Keys(o.Precision)), fields)
 }
 
 // choose returns those of an input's names that the options ask for.

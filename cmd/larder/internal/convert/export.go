@@ -151,6 +151,9 @@ func (e *export) records(ctx context.Context) error {
 	if slices.Contains(names, e.Key) {
 		return fmt.Errorf("--key: %s already has a field %q; give the keys another name", e.from, e.Key)
 	}
+	if err := e.checkPrecision(names); err != nil {
+		return err
+	}
 	keys, keyed, err := e.keyField(ctx)
 	if err != nil {
 		return err
@@ -189,12 +192,8 @@ func (e *export) keyField(ctx context.Context) (f format.Field, keyed bool, err 
 }
 
 func (e *export) table(ctx context.Context, names []string, keys format.Field) error {
-	records := stream.Records(ctx, e.ds, names)
-	defer records.Close()
-	src, err := stream.Narrow(records, e.Precision)
-	if err != nil {
-		return err
-	}
+	src := stream.Records(ctx, e.ds, names)
+	defer src.Close()
 	if e.Key != "" {
 		src = stream.KeysInto(src, keys)
 	}
@@ -218,7 +217,7 @@ func (e *export) table(ctx context.Context, names []string, keys format.Field) e
 // formatOptions returns what is left for a format to apply.
 func (e *export) formatOptions() format.Options {
 	opts := e.Options.Options
-	opts.Precision, opts.Metadata = nil, map[string]string{}
+	opts.Metadata = map[string]string{}
 	opts.Gradients, opts.History = true, true // the fields are chosen
 	maps.Copy(opts.Metadata, e.ds.Metadata())
 	maps.Copy(opts.Metadata, e.Metadata)

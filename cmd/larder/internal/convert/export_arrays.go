@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -18,11 +17,8 @@ import (
 
 // columns writes an array for each field.
 func (e *export) columns(ctx context.Context, names []string, keys format.Field) error {
-	var (
-		all    = e.ds.Schema()
-		chosen format.Schema
-		arrays []*stream.Array
-	)
+	all := e.ds.Schema()
+	var arrays []*stream.Array
 	if e.Key != "" {
 		arrays = append(arrays, stream.KeyColumn(e.ds, keys))
 	}
@@ -31,12 +27,7 @@ func (e *export) columns(ctx context.Context, names []string, keys format.Field)
 		if f.IsOpen() {
 			return fmt.Errorf("%s: field %q has its own dtype and shape in each record, so it is not one array; --whole writes each record as an array", e.from, name)
 		}
-		column := stream.Column(e.ds, f)
-		column.Narrow(e.Precision[name])
-		chosen, arrays = append(chosen, f), append(arrays, column)
-	}
-	if _, err := stream.NarrowSchema(chosen, e.Precision); err != nil {
-		return err
+		arrays = append(arrays, stream.Column(e.ds, f))
 	}
 	return e.arrays(ctx, arrays, e.ds.Len())
 }
@@ -64,10 +55,7 @@ func (e *export) tensors(ctx context.Context) (int, error) {
 		}
 		keys, numberOf[key] = append(keys, key), i
 	}
-	err := cmp.Or(
-		stream.CheckNames("--fields", e.Fields, keys),
-		stream.CheckNames("--precision", slices.Sorted(maps.Keys(e.Precision)), append(keys, field)))
-	if err != nil {
+	if err := cmp.Or(stream.CheckNames("--fields", e.Fields, keys), e.checkPrecision(append(keys, field))); err != nil {
 		return 0, err
 	}
 	names := e.choose(e.from, keys)
@@ -79,8 +67,12 @@ func (e *export) tensors(ctx context.Context) (int, error) {
 	if err != nil {
 		return 0, err
 	}
+	given := e.Precision
+	e.Precision = map[string]tensor.DType{}
 	for _, a := range arrays {
-		a.Narrow(cmp.Or(e.Precision[a.Whole.Name], e.Precision[field]))
+		if dtype := cmp.Or(given[a.Whole.Name], given[field]); dtype != 0 && a.Whole.DType.IsFloat() {
+			e.Precision[a.Whole.Name] = dtype
+		}
 	}
 	return len(arrays), e.arrays(ctx, arrays, len(arrays))
 }

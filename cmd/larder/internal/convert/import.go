@@ -13,6 +13,7 @@ import (
 	"github.com/larderdb/larder/cmd/larder/internal/stream"
 	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/format/codec"
+	"github.com/larderdb/larder/internal/files/saveopts"
 	"github.com/larderdb/larder/internal/files/textfile"
 	"github.com/larderdb/larder/internal/store"
 	"github.com/larderdb/larder/kv"
@@ -228,7 +229,7 @@ func openParts(ctx context.Context, inputs []*input, opts ImportOptions) (parts 
 		stream.CheckNames("--key", opts.Fields, have),
 		stream.CheckNames("--dtype", slices.Sorted(maps.Keys(opts.Read.DTypes)), have))
 	if err == nil && opts.Whole {
-		err = stream.CheckNames("--precision", slices.Sorted(maps.Keys(opts.Precision)), append(have, stream.WholeField))
+		err = opts.checkPrecision(append(have, stream.WholeField))
 	}
 	if err == nil && unused != nil {
 		err = fmt.Errorf("--fields names nothing of %s, which has %s", unused.path, stream.List(unused.have))
@@ -250,5 +251,8 @@ func reshape(joined stream.Joined, opts *ImportOptions) (src format.Source, err 
 	if len(opts.Fields) > 0 {
 		src = stream.Select(src, opts.Fields)
 	}
-	return stream.Narrow(src, opts.Precision)
+	if err := opts.checkPrecision(src.Schema().Names()); err != nil {
+		return nil, err
+	}
+	return saveopts.Source(src, format.Options{Precision: opts.Precision, Gradients: true, History: true})
 }

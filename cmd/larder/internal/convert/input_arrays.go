@@ -9,6 +9,8 @@ import (
 
 	"github.com/larderdb/larder/cmd/larder/internal/stream"
 	"github.com/larderdb/larder/format"
+	"github.com/larderdb/larder/format/tensor"
+	"github.com/larderdb/larder/internal/files/saveopts"
 )
 
 // attributeMark parts an array's name from the name of one of its attributes, in
@@ -51,10 +53,11 @@ func (in *input) openArrays(opts *ImportOptions) (src format.Source, err error) 
 				chosen.Metadata[name+attributeMark+attribute] = value
 			}
 		}
+		var precision tensor.DType
 		if opts.Whole {
-			named.Narrow(cmp.Or(opts.Precision[name], opts.Precision[stream.WholeField]))
+			precision = cmp.Or(opts.Precision[name], opts.Precision[stream.WholeField])
 		}
-		chosen.List = append(chosen.List, named)
+		chosen.List = append(chosen.List, saveopts.NarrowArray(named, precision))
 	}
 	switch {
 	case len(chosen.List) == 0:

@@ -76,21 +76,6 @@ func (a *Array) Metadata() map[string]string { return a.Attributes }
 // Rows calls Read.
 func (a *Array) Rows(from, to int) (tensor.Tensor, error) { return a.Read(from, to) }
 
-// Narrow converts the array to dtype if it holds floats and dtype is not zero.
-func (a *Array) Narrow(dtype tensor.DType) {
-	if dtype == 0 || !a.Whole.DType.IsFloat() {
-		return
-	}
-	read := a.Read
-	a.Whole.DType, a.Read = dtype, func(from, to int) (tensor.Tensor, error) {
-		t, err := read(from, to)
-		if err != nil {
-			return t, err
-		}
-		return narrow(a.Whole.Name, t, dtype)
-	}
-}
-
 // Column returns one field of all of a dataset's records, which must not be open.
 func Column(ds *reader.Dataset, f format.Field) *Array {
 	var (

@@ -3,7 +3,6 @@ package stream
 import (
 	"encoding/binary"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 
@@ -112,54 +111,6 @@ func KeysInto(src format.Source, f format.Field) format.Source {
 		out[f.Name], err = tensor.FromOffsets(f.DType, []byte(key), []int{0, len(key)})
 		return key, err
 	}}
-}
-
-// Narrow returns src with the float fields named in precision converted. In an
-// open field, tensors that hold no floats stay as they are.
-func Narrow(src format.Source, precision map[string]tensor.DType) (format.Source, error) {
-	if len(precision) == 0 {
-		return src, nil
-	}
-	schema, err := NarrowSchema(src.Schema(), precision)
-	if err != nil {
-		return nil, err
-	}
-	return &mapped{Source: src, schema: schema, edit: func(key string, _, out format.Sample) (_ string, err error) {
-		for name, dtype := range precision {
-			if out[name], err = narrow(name, out[name], dtype); err != nil {
-				return "", err
-			}
-		}
-		return key, nil
-	}}, nil
-}
-
-// NarrowSchema returns the schema that Narrow gives.
-func NarrowSchema(schema format.Schema, precision map[string]tensor.DType) (format.Schema, error) {
-	if err := CheckNames("--precision", slices.Sorted(maps.Keys(precision)), schema.Names()); err != nil {
-		return nil, err
-	}
-	schema = slices.Clone(schema)
-	for i, f := range schema {
-		if dtype, ok := precision[f.Name]; ok && !f.IsOpen() {
-			if !f.DType.IsFloat() {
-				return nil, fmt.Errorf("--precision: field %v does not hold floats", f)
-			}
-			schema[i].DType = dtype
-		}
-	}
-	return schema, nil
-}
-
-func narrow(name string, t tensor.Tensor, dtype tensor.DType) (tensor.Tensor, error) {
-	if !t.DType().IsFloat() {
-		return t, nil
-	}
-	t, err := t.Convert(dtype)
-	if err != nil {
-		err = fmt.Errorf("--precision: field %q: %w", name, err)
-	}
-	return t, err
 }
 
 // Fit returns p with the schema of the store that it is appended to. It fails
