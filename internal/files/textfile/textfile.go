@@ -32,20 +32,15 @@ type File struct {
 // Open opens a file whose encoding, unless its first bytes tell, is the named
 // one or else UTF-8.
 func Open(path, encodingName string) (*File, error) {
-	var (
-		f   File
-		err error
-	)
-	if f.encoding, err = Encoding(encodingName); err != nil {
+	enc, err := Encoding(encodingName)
+	if err != nil {
 		return nil, err
 	}
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		return nil, fmt.Errorf("%s is not a regular file, as it must be to be read twice", path)
 	}
-	if f.File, err = os.Open(path); err != nil {
-		return nil, err
-	}
-	return &f, nil
+	f, err := os.Open(path)
+	return &File{f, enc}, err
 }
 
 // Encoding returns the encoding of that name, or nil for no name.
@@ -77,7 +72,25 @@ var marks = []struct {
 // Text returns a new reader at the start of the text. It passes on bytes that
 // are not UTF-8, for the caller to refuse with their line.
 func (f *File) Text() (*bufio.Reader, error) {
-	r := bufio.NewReaderSize(io.NewSectionReader(f.File, 0, math.MaxInt64), bufferSize)
+	return decode(io.NewSectionReader(f.File, 0, math.MaxInt64), f.encoding)
+}
+
+// Head returns the start, as UTF-8, of the text that a file's first bytes hold, or
+// nil if they hold none. Any encoding of 8 bits passes for text.
+func Head(head []byte) []byte {
+	r, err := decode(bytes.NewReader(head), nil)
+	if err != nil {
+		return nil
+	}
+	text, _ := r.Peek(bufferSize) // the head ends early
+	if bytes.ContainsFunc(text, func(r rune) bool { return r < '\t' || r > '\r' && r < 0x1A }) {
+		return nil
+	}
+	return text
+}
+
+func decode(file io.Reader, enc encoding.Encoding) (*bufio.Reader, error) {
+	r := bufio.NewReaderSize(file, bufferSize)
 	if head, _ := r.Peek(2); string(head) == "\x1f\x8b" {
 		unpacked, err := gzip.NewReader(r)
 		if err != nil {
@@ -95,7 +108,6 @@ func (f *File) Text() (*bufio.Reader, error) {
 	if err := cmp.Or(filetype.Download(head), filetype.Packed(head)); err != nil {
 		return nil, err
 	}
-	enc := f.encoding
 	if enc == nil {
 		enc = unmarkedUTF16(head[:min(len(head), 64)])
 	}

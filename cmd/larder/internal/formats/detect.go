@@ -1,7 +1,7 @@
 package formats
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,10 +10,10 @@ import (
 	"os"
 	"strings"
 
-	"github.com/klauspost/compress/gzip"
-
 	"github.com/larderdb/larder/format/kzero"
 	"github.com/larderdb/larder/internal/dataset/shards"
+	"github.com/larderdb/larder/internal/files/filetype"
+	"github.com/larderdb/larder/internal/files/textfile"
 	"github.com/larderdb/larder/internal/store"
 	"github.com/larderdb/larder/internal/store/logindex"
 	"github.com/larderdb/larder/internal/sys/vfs"
@@ -57,18 +57,16 @@ func Detect(ctx context.Context, path string) (f *Format, sure bool, err error) 
 	if logindex.Sniff(head) {
 		return nil, false, fmt.Errorf("%s is only a store's index; the store is %s", path, strings.TrimSuffix(path, logindex.Suffix))
 	}
-	text := isText(head)
+	text := textfile.Head(head) != nil
 	// Protocol buffers have no magic number, and some text parses as one.
-	if f := find(func(f *Format) bool { return f.sniff != nil && (f.Name != "onnx" || !text) && f.sniff(head) }); f != nil {
-		return f, true, nil
-	}
+	sniffed := find(func(f *Format) bool { return f.sniff != nil && (f.Name != "onnx" || !text) && f.sniff(head) })
 	switch {
-	case named != nil:
-		return named, true, nil
+	case sniffed != nil || named != nil:
+		return cmp.Or(sniffed, named), true, nil
 	case text:
 		return Lookup(CSV), false, nil
 	}
-	return nil, false, fmt.Errorf(`%s is neither a store nor in a format that "larder formats" lists; it starts with %q`, path, head[:min(len(head), 16)])
+	return nil, false, fmt.Errorf("%s is %w", path, filetype.NotA(`a store, nor in a format that "larder formats" lists`, head))
 }
 
 // tidy leaves out the name of the system call.
@@ -86,17 +84,6 @@ func readHead(path string) ([]byte, error) {
 	}
 	defer f.Close()
 	return io.ReadAll(io.LimitReader(f, headSize))
-}
-
-// isText looks inside gzip, and takes any encoding of 8 bits, or UTF-16.
-func isText(head []byte) bool {
-	if unpacked, err := gzip.NewReader(bytes.NewReader(head)); err == nil {
-		head, _ = io.ReadAll(io.LimitReader(unpacked, headSize)) // the head ends early
-	}
-	if bytes.HasPrefix(head, []byte{0xFF, 0xFE}) || bytes.HasPrefix(head, []byte{0xFE, 0xFF}) {
-		return true
-	}
-	return len(head) > 0 && !bytes.ContainsFunc(head, func(r rune) bool { return r < '\t' || r > '\r' && r < 0x1A })
 }
 
 // NotStore explains why path, which could not be listed as a store, is not one.
