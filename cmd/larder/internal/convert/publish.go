@@ -96,12 +96,9 @@ func (t *target) createRemoteFile(ctx context.Context, fill func() error) (Resul
 	t.path = vfs.Join(dir, ".larder-tmp-"+seal.NewID())
 	result, err := t.fillAndCount(ctx, fill)
 	if err == nil {
-		err = fsys.Rename(t.path, dest)
+		err = vfs.Publish(fsys, t.path, dest, vfs.PublishOptions{Replace: t.force, Sidecar: logindex.Suffix})
 	}
-	// There may be no index, and readers notice one that is another file's.
-	if err == nil {
-		_ = fsys.Rename(t.path+logindex.Suffix, dest+logindex.Suffix)
-	} else {
+	if err != nil {
 		_, _ = fsys.Remove(t.path), fsys.Remove(t.path+logindex.Suffix)
 	}
 	return result, staging.Rename(err, t.path, dest)
