@@ -22,4 +22,7 @@ type ReadOptions struct {
 	// Bucket names the bucket to read in a bbolt database that another program
 	// made. Other backends refuse it.
 	Bucket string
+	// SkipSavingIndex keeps a reader of a BinFile or CSV store from creating any
+	// file. Otherwise one that finds no index saves one beside the store.
+	SkipSavingIndex bool
 }

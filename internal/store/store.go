@@ -20,6 +20,21 @@ type Reader interface {
 	kv.Describer
 }
 
+// FileState is what a reader saw of its file when it last opened or refreshed it.
+type FileState struct {
+	vfs.Stamp
+	// Clean is set if the file ends as a writer that closed it leaves it: with a mark,
+	// or in a plain store with a whole batch. Otherwise a writer is at work, or has
+	// crashed, or the file is cut short.
+	Clean bool
+}
+
+// FileStater is a Reader of one file that is only appended to.
+type FileStater interface {
+	// FileState costs no I/O, and works after Close too.
+	FileState() FileState
+}
+
 // Prefetcher is a Reader whose data is far away.
 type Prefetcher interface {
 	// Prefetch brings the whole store close, because much of it will be read. It

@@ -22,6 +22,7 @@ type Reader struct {
 	fsys   vfs.FS
 	format *Format
 	path   string
+	opts   kv.ReadOptions
 	view   refs.Current[view, *view]
 
 	mu      sync.Mutex  // for changing view, and the fields below
@@ -45,10 +46,10 @@ func OpenReader(fsys vfs.FS, format *Format, path string, opts kv.ReadOptions) (
 	if err != nil {
 		return nil, err
 	}
-	if t.base == nil {
+	if t.base == nil && !opts.SkipSavingIndex {
 		f.offerIndex(&t)
 	}
-	r := &Reader{fsys: fsys, format: format, path: path, stat: f.stat}
+	r := &Reader{fsys: fsys, format: format, path: path, opts: opts, stat: f.stat}
 	r.view.Set(newView(f.identity, t, region.New(handle, t.end), !opts.SkipChecksums))
 	return r, nil
 }
@@ -91,6 +92,18 @@ func (r *Reader) Len() int { return r.view.Load().len() }
 func (r *Reader) Info() kv.Info {
 	v := r.view.Load()
 	return v.info(r.format, v.end)
+}
+
+// FileState implements store.FileStater.
+func (r *Reader) FileState() store.FileState {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	v := r.view.Load()
+	cleanEnd := v.end
+	if v.checked {
+		cleanEnd = v.markEnd
+	}
+	return store.FileState{Stamp: vfs.StampOf(r.stat), Clean: r.stat.Size() == cleanEnd}
 }
 
 // Get implements kv.Reader.

@@ -108,9 +108,11 @@ func (r *Reader) rebuild(bad *view) error {
 		return v.damaged(t.end, nil, miscount(v.tally(), t.tally()))
 	}
 	// The saved index is for the next reader: this one has no cause to trust the disk.
-	saved := t
-	(&file{identity: v.identity, fsys: r.fsys, r: v.data, stat: r.stat}).offerIndex(&saved)
-	saved.unref()
+	if !r.opts.SkipSavingIndex {
+		saved := t
+		(&file{identity: v.identity, fsys: r.fsys, r: v.data, stat: r.stat}).offerIndex(&saved)
+		saved.unref()
+	}
 	v.data.Ref()
 	r.view.Set(newView(v.identity, t, v.data, v.verify))
 	return nil

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"syscall"
 
 	"golang.org/x/sys/unix"
 )
@@ -63,3 +64,10 @@ func guard(f *os.File) (WriteFile, error) {
 type guardedFile struct{ *os.File }
 
 func (f guardedFile) Close() error { return unlockAndClose(f.File) }
+
+func inode(info fs.FileInfo) uint64 {
+	if stat, ok := info.Sys().(*syscall.Stat_t); ok {
+		return stat.Ino
+	}
+	return 0
+}

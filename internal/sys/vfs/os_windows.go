@@ -1,6 +1,7 @@
 package vfs
 
 import (
+	"io/fs"
 	"os"
 
 	"golang.org/x/sys/windows"
@@ -32,3 +33,6 @@ func (l fileLock) Close() error {
 
 // guard adds nothing: Windows locks are mandatory and would shut readers out.
 func guard(f *os.File) (WriteFile, error) { return f, nil }
+
+// inode returns 0, since a listing on Windows does not hold a file's number.
+func inode(fs.FileInfo) uint64 { return 0 }
