@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"path/filepath"
 	"strings"
 
 	"github.com/larderdb/larder/kv"
@@ -70,13 +71,18 @@ func (l Ledger) check() error {
 	if l.Edit == nil {
 		return nil
 	}
-	if !isToken(l.Edit.Token) || !l.Edit.Committed && len(l.Edit.Inputs)+len(l.Edit.Outputs) > 0 {
+	if !isToken(l.Edit.Token) || !l.Edit.Committed && len(l.Edit.Outputs) > 0 {
 		return errors.New("the ledger's edit is malformed")
 	}
 	for _, input := range l.Edit.Inputs {
-		if input.Name == "" || input.Name[0] == '.' || strings.Contains(input.Name, "/") {
+		if !isEntry(input.Name) || input.Successor != "" && !isEntry(input.Successor) {
 			return fmt.Errorf("the ledger's input %.300q is not the name of a shard", input.Name)
 		}
 	}
 	return nil
+}
+
+// isEntry reports whether a name stays in its folder, and is not hidden there.
+func isEntry(name string) bool {
+	return name != "" && name[0] != '.' && !strings.Contains(name, "/") && filepath.Base(name) == name
 }

@@ -17,9 +17,9 @@ import (
 // Ledger is the state of a folder's edits. The zero value stands for a folder that
 // has no ledger. A Ledger is never changed: each step of an edit returns the next.
 //
-// An edit calls Begin, publishes its outputs, calls Commit, removes its inputs and
-// calls Finish. Whoever finds it dead removes the inputs if it has committed, and
-// else the outputs, and calls Finish in its place.
+// An edit calls Begin, publishes its outputs, calls Claim, makes sure that no writer
+// has its inputs, calls Commit, removes the inputs and calls Finish. Whoever finds it
+// dead removes the inputs if it has committed, and calls Finish in its place.
 type Ledger struct {
 	// Number is one more than that of the Ledger before.
 	Number int `json:"number"`
@@ -47,11 +47,12 @@ type Serial struct {
 type Edit struct {
 	// Token is random, and is in the name of each output.
 	Token string `json:"token"`
-	// Committed is set once the outputs count in place of the inputs. Until then
-	// neither is listed here.
-	Committed bool     `json:"committed,omitempty"`
-	Inputs    []Input  `json:"inputs,omitempty"`
-	Outputs   []string `json:"outputs,omitempty"`
+	// Committed is set once the outputs count in place of the inputs.
+	Committed bool `json:"committed,omitempty"`
+	// Inputs are listed from the claim on, and Outputs from the commit on. An input's
+	// successor is not among the Outputs.
+	Inputs  []Input  `json:"inputs,omitempty"`
+	Outputs []string `json:"outputs,omitempty"`
 }
 
 // Input is a shard that an edit retires. Its id and count prove that the file with
@@ -60,6 +61,9 @@ type Input struct {
 	Name    string `json:"name"`
 	ID      string `json:"id"`
 	Records int    `json:"records"`
+	// Successor, if set, is the output that will be renamed over this input, because a
+	// user chose the name. Once the successor is gone, the file called Name is the output.
+	Successor string `json:"successor,omitempty"`
 }
 
 const (
@@ -78,20 +82,19 @@ func (l Ledger) Visible(names []string) ([]string, error) {
 	if l.Edit == nil && len(l.Abandoned) == 0 {
 		return names, nil
 	}
-	retired := map[string]bool{}
-	if l.Edit != nil {
-		if err := l.Edit.checkOutputs(names); err != nil {
-			return nil, err
-		}
-		for _, input := range l.Edit.Inputs {
-			retired[input.Name] = true
-		}
+	retired, err := l.Edit.retired(names)
+	if err != nil {
+		return nil, err
 	}
 	hidden := func(name string) bool { return retired[name] || l.Uncommitted(name) }
 	return slices.DeleteFunc(slices.Clone(names), hidden), nil
 }
 
-func (e *Edit) checkOutputs(names []string) error {
+// retired returns the names that no longer count. The edit may be nil.
+func (e *Edit) retired(names []string) (map[string]bool, error) {
+	if e == nil || !e.Committed {
+		return nil, nil
+	}
 	listed := make(map[string]bool, len(e.Outputs))
 	for _, name := range names {
 		if IsOutput(name) {
@@ -100,10 +103,21 @@ func (e *Edit) checkOutputs(names []string) error {
 	}
 	for _, output := range e.Outputs {
 		if !listed[output] {
-			return fmt.Errorf("shard %.300q, which an unfinished edit made, is missing: %w", output, fs.ErrNotExist)
+			return nil, fmt.Errorf("shard %.300q, which an unfinished edit made, is missing: %w", output, fs.ErrNotExist)
 		}
 	}
-	return nil
+	retired := make(map[string]bool, len(e.Inputs))
+	for _, input := range e.Inputs {
+		retired[input.Name] = input.Successor == "" || listed[input.Successor]
+	}
+	return retired, nil
+}
+
+// Claims reports whether an edit is retiring a shard, so that nothing may be appended
+// to it. A writer must ask a ledger that it read while it had the shard's lock: then
+// either it sees the claim, or the edit sees the lock or what was appended.
+func (l Ledger) Claims(name string) bool {
+	return l.Edit != nil && slices.ContainsFunc(l.Edit.Inputs, func(input Input) bool { return input.Name == name })
 }
 
 // Uncommitted reports whether a shard is the output of an edit that has not
@@ -140,6 +154,20 @@ func (l Ledger) Begin(token string) Ledger {
 // Renew changes nothing but the number, which shows that the edit is alive.
 func (l Ledger) Renew() Ledger {
 	l.Number++
+	return l
+}
+
+// Claim closes the edit's inputs to writers that come later.
+func (l Ledger) Claim(inputs []Input) Ledger {
+	l.Number++
+	l.Edit = &Edit{Token: l.Edit.Token, Inputs: inputs}
+	return l
+}
+
+// Cancel ends an edit that has not tried to publish anything.
+func (l Ledger) Cancel() Ledger {
+	l.Number++
+	l.Edit = nil
 	return l
 }
 

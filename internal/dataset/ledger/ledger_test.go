@@ -32,6 +32,7 @@ func TestReadersSeeTheInputsOrTheOutputs(t *testing.T) {
 	}{
 		"begun":     {begun, old},
 		"renewed":   {begun.Renew(), old},
+		"claimed":   {begun.Claim(committed().Edit.Inputs), old},
 		"abandoned": {begun.Finish().Begin("000000000000"), old},
 		"committed": {committed(), []string{output, "w-000003.bin"}},
 	} {
@@ -41,6 +42,17 @@ func TestReadersSeeTheInputsOrTheOutputs(t *testing.T) {
 	}
 	_, err := committed().Visible(old)
 	assert.ErrorIs(t, err, fs.ErrNotExist)
+}
+
+func TestASuccessorCountsUnderEitherName(t *testing.T) {
+	const successor = "train.e" + token + ".bin"
+	l := Ledger{}.Begin(token).Commit([]Input{{Name: "train.bin", Successor: successor}}, nil, nil, 0)
+	assert.True(t, l.Claims("train.bin"))
+	for want, names := range map[string][]string{successor: {"train.bin", successor}, "train.bin": {"train.bin"}} {
+		visible, err := l.Visible(names)
+		require.NoError(t, err)
+		assert.Equal(t, []string{want}, visible)
+	}
 }
 
 func TestLedgerStaysSmall(t *testing.T) {
@@ -83,10 +95,13 @@ func TestDecodeRefusesAnyChange(t *testing.T) {
 
 func TestNames(t *testing.T) {
 	assert.Equal(t, 12, Newest([]string{FileName(3), FileName(12), "000000013.tmp", "14", "edit.lock"}))
+	assert.True(t, IsMixed(OutputStem("a-000002", token, true)+".bin"))
+	assert.False(t, IsMixed(output))
 	for name, want := range map[string]string{
 		output:                                   "w-000001",
 		"w-000001.e" + token + "-000001-5-a.bin": "w-000001",
 		"train.eval.e" + token:                   "train.eval",
+		OutputStem("a-000002", token, true):      "a-000002",
 		"train.eval.bin":                         "",
 		"w.e" + token + "0.bin":                  "",
 	} {

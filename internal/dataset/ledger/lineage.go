@@ -29,6 +29,14 @@ type Lineage struct {
 	Parents []Place `json:"parents,omitempty"`
 	// Deleted counts the origins' records that are no longer here.
 	Deleted int `json:"deleted,omitempty"`
+	// Recoded is set if a compaction encoded all the records anew, and says how.
+	Recoded *Recoding `json:"recoded,omitempty"`
+}
+
+// Recoding is a level, and the chains of codecs that were given for single fields.
+type Recoding struct {
+	Level  int               `json:"level"`
+	Codecs map[string]string `json:"codecs,omitempty"`
 }
 
 // Origin is a store to which records were first appended.

@@ -36,11 +36,26 @@ const TokenSize = 12
 // extension does, so that the output sorts where the shard that it is named after did.
 const tokenMark = ".e"
 
-// OutputStem returns how the name of an edit's output starts, given the stem of its
-// first input: WRITER-SERIAL, or else the name without its extension.
-func OutputStem(stem, token string) string { return stem + tokenMark + token }
+// mixedMark comes before the tokenMark if an output has records of several writers.
+const mixedMark = ".mixed"
 
-// ParseOutput returns the arguments of the OutputStem that a shard's name starts with.
+// OutputStem returns how the name of an edit's output starts. The stem is that of one
+// of its inputs: WRITER-SERIAL, or else the name without its extension.
+func OutputStem(stem, token string, mixed bool) string {
+	if mixed {
+		stem += mixedMark
+	}
+	return stem + tokenMark + token
+}
+
+// IsMixed reports whether a shard is named as an output that has records of several
+// writers. Only its [Lineage] tells which are whose.
+func IsMixed(name string) bool {
+	_, token, ok := ParseOutput(name)
+	return ok && strings.Contains(name, mixedMark+tokenMark+token)
+}
+
+// ParseOutput returns the stem and token of the OutputStem that a shard's name starts with.
 func ParseOutput(name string) (stem, token string, ok bool) {
 	i := strings.LastIndex(name, tokenMark)
 	end := i + len(tokenMark) + TokenSize
@@ -51,7 +66,7 @@ func ParseOutput(name string) (stem, token string, ok bool) {
 	if !isToken(token) || end < len(name) && name[end] != '.' && name[end] != '-' {
 		return "", "", false
 	}
-	return name[:i], token, true
+	return strings.TrimSuffix(name[:i], mixedMark), token, true
 }
 
 // IsOutput reports whether a shard is named as the output of an edit.
