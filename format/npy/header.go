@@ -24,13 +24,6 @@ const (
 	maxItemSize   = 1<<31 - 1 // NumPy's own limit
 )
 
-var typeCodes = map[tensor.DType]string{
-	tensor.Bool: "b1",
-	tensor.Int8: "i1", tensor.Int16: "i2", tensor.Int32: "i4", tensor.Int64: "i8",
-	tensor.Uint8: "u1", tensor.Uint16: "u2", tensor.Uint32: "u4", tensor.Uint64: "u8",
-	tensor.Float16: "f2", tensor.Float32: "f4", tensor.Float64: "f8",
-}
-
 var errObjects = errors.New("it holds Python objects, which are pickled, and pickles are never loaded since they can run code; save it with a numeric or string dtype")
 
 // header describes an array as a grid of items, each of which has leaves.
@@ -264,7 +257,7 @@ func parseType(text string) (leaf, error) {
 		return l, fmt.Errorf("unknown dtype %.40q", text)
 	}
 	l.kind, l.size = code[0], int(size)
-	for dtype, c := range typeCodes {
+	for dtype, c := range arrayio.NumPyCodes {
 		if c == code {
 			l.dtype = dtype
 			return l, nil

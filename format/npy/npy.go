@@ -9,6 +9,7 @@ package npy
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -35,18 +36,37 @@ func Open(path string) (format.Archive, error) {
 		if isZip(head) {
 			return addMembers(archive, file)
 		}
-		h, err := readHeader(file.Reader(), file.Size())
-		if err == nil {
-			err = h.checkSize(file.Size())
-		}
-		if err != nil {
-			return err
-		}
-		if l := h.leaves[0]; l.name == "" && l.err != nil {
-			return l.err
-		}
-		return addArray(archive, h, format.Info{}, func() arrayio.Data { return file })
+		return addSingle(archive, file)
 	})
+}
+
+// Decode returns the array of a .npy file that is held in memory. Its dtype must
+// not be structured.
+func Decode(data []byte) (tensor.Tensor, error) {
+	archive := arrayio.NewArchive("NumPy data")
+	if err := addSingle(archive, arrayio.NewFile(bytes.NewReader(data), int64(len(data)))); err != nil {
+		return tensor.Tensor{}, err
+	}
+	array := archive.Arrays()[0]
+	if array.Field().Name != "" {
+		return tensor.Tensor{}, errors.New("its dtype is structured, so it is not one tensor")
+	}
+	return format.ReadAll(array)
+}
+
+// addSingle adds what a .npy file holds.
+func addSingle(archive *arrayio.Archive, file arrayio.File) error {
+	h, err := readHeader(file.Reader(), file.Size())
+	if err == nil {
+		err = h.checkSize(file.Size())
+	}
+	if err != nil {
+		return err
+	}
+	if l := h.leaves[0]; l.name == "" && l.err != nil {
+		return l.err
+	}
+	return addArray(archive, h, format.Info{}, func() arrayio.Data { return file })
 }
 
 // checkSize returns an error unless the data fills the file.

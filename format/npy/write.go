@@ -16,7 +16,7 @@ import (
 	"github.com/larderdb/larder/kv"
 )
 
-func holds(dtype tensor.DType) bool { return dtype.IsVariable() || typeCodes[dtype] != "" }
+func holds(dtype tensor.DType) bool { return dtype.IsVariable() || arrayio.NumPyCodes[dtype] != "" }
 
 // Write writes a .npy file. Several arrays, which must have the same number of
 // rows, become the fields of one structured array. An array of strings is read
@@ -43,9 +43,9 @@ type column struct {
 func measure(a format.Array, opts format.Options) (column, error) {
 	f := a.Field()
 	if size := f.DType.Size(); size == 1 {
-		return column{a, "'|" + typeCodes[f.DType] + "'", size}, nil
+		return column{a, "'|" + arrayio.NumPyCodes[f.DType] + "'", size}, nil
 	} else if size > 1 {
-		return column{a, "'<" + typeCodes[f.DType] + "'", size}, nil
+		return column{a, "'<" + arrayio.NumPyCodes[f.DType] + "'", size}, nil
 	}
 	width := 1
 	opts.SkipValidation = false // text that is not UTF-8 has no UTF-32

@@ -75,10 +75,11 @@ type reader struct {
 	file     arrayio.File
 	external *folder
 	producer string
+	metadata arrayio.MetadataCount
 }
 
 func (r *reader) addSingle() error {
-	t, err := parseTensor(wholeFile(r.file))
+	t, err := parseTensor(wholeFile(r.file), &r.metadata)
 	if err != nil {
 		return err
 	}
@@ -100,7 +101,7 @@ func (r *reader) addModel() error {
 		case f.isBytes(modelProducerVersion):
 			version, err = model.text(f)
 		case f.isBytes(modelMetadata):
-			err = model.entry(f, r.archive.Meta)
+			err = model.entry(f, r.archive.Meta, &r.metadata)
 		}
 		return err
 	})
@@ -139,7 +140,7 @@ func (r *reader) addGraph(graph *message) error {
 
 // addInitializer adds a tensor, as unreadable if there is a cause.
 func (r *reader) addInitializer(m *message, cause error) error {
-	t, err := parseTensor(m)
+	t, err := parseTensor(m, &r.metadata)
 	if err != nil {
 		return fmt.Errorf("initializer %d: %w", len(r.archive.Arrays()), err)
 	}

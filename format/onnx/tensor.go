@@ -30,7 +30,7 @@ type tensorProto struct {
 	strings    int
 }
 
-func parseTensor(m *message) (*tensorProto, error) {
+func parseTensor(m *message, count *arrayio.MetadataCount) (*tensorProto, error) {
 	t := &tensorProto{whole: field{offset: m.pos, size: m.end - m.pos}, external: map[string]string{}, metadata: map[string]string{}}
 	return t, m.each(func(f field) (err error) {
 		switch {
@@ -45,11 +45,11 @@ func parseTensor(m *message) (*tensorProto, error) {
 		case f.isBytes(tensorRaw):
 			t.raw = f
 		case f.isBytes(tensorExternal):
-			err = m.entry(f, t.external)
+			err = m.entry(f, t.external, count)
 		case f.isVarint(tensorLocation):
 			t.isExternal = f.value == 1
 		case f.isBytes(tensorMetadata):
-			err = m.entry(f, t.metadata)
+			err = m.entry(f, t.metadata, count)
 		case f.isBytes(tensorStrings):
 			t.strings++
 			t.sizes[tensorStrings] += f.size

@@ -185,7 +185,7 @@ func (m *message) text(f field) (string, error) {
 }
 
 // entry adds a StringStringEntryProto to a map.
-func (m *message) entry(f field, into map[string]string) error {
+func (m *message) entry(f field, into map[string]string, count *arrayio.MetadataCount) error {
 	var key, value string
 	err := m.open(f).each(func(f field) (err error) {
 		if f.isBytes(entryKey) {
@@ -195,6 +195,9 @@ func (m *message) entry(f field, into map[string]string) error {
 		}
 		return err
 	})
+	if err != nil {
+		return err
+	}
 	into[key] = value
-	return err
+	return count.Add(key, value)
 }

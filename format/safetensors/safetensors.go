@@ -39,9 +39,17 @@ var typeNames = map[tensor.DType]string{
 // entry is a tensor as the header describes it.
 type entry struct {
 	name    string
-	DType   string  `json:"dtype"`
-	Shape   []int   `json:"shape"`
-	Offsets []int64 `json:"data_offsets"`
+	DType   string        `json:"dtype"`
+	Shape   arrayio.Shape `json:"shape"`
+	Offsets span          `json:"data_offsets"`
+}
+
+// span is where a tensor's data starts and ends.
+type span []int64
+
+func (s *span) UnmarshalJSON(text []byte) (err error) {
+	*s, err = arrayio.DecodeList[int64](text, "count of data_offsets", 2)
+	return err
 }
 
 // Sniff reports whether a file that starts with head is a safetensors file.
@@ -95,7 +103,7 @@ func parse(archive *arrayio.Archive, file arrayio.File) error {
 }
 
 // parseHeader keeps the header's order, and its repeats for the archive to refuse.
-func parseHeader(text []byte, metadata map[string]string) (entries []entry, _ error) {
+func parseHeader(text []byte, metadata arrayio.Metadata) (entries []entry, _ error) {
 	if !utf8.Valid(text) || !json.Valid(text) {
 		return nil, errors.New("it is not JSON in UTF-8")
 	}

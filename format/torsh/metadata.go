@@ -28,18 +28,18 @@ var typeNames = map[tensor.DType]string{
 // metadata is ToRSh's TensorMetadata, with the fields in its order.
 type metadata struct {
 	Shape struct {
-		Dims []int `json:"dims"`
+		Dims arrayio.Shape `json:"dims"`
 	} `json:"shape"`
-	Device       device            `json:"device"`
-	RequiresGrad bool              `json:"requires_grad"`
-	DTypeName    string            `json:"dtype_name"`
-	Version      string            `json:"version"`
-	Timestamp    uint64            `json:"timestamp"`
-	Custom       map[string]string `json:"custom_metadata"`
-	Format       string            `json:"format"`
-	DataSize     uint64            `json:"data_size"`
-	Compressed   bool              `json:"compressed"`
-	Checksum     *string           `json:"checksum"`
+	Device       device           `json:"device"`
+	RequiresGrad bool             `json:"requires_grad"`
+	DTypeName    string           `json:"dtype_name"`
+	Version      string           `json:"version"`
+	Timestamp    uint64           `json:"timestamp"`
+	Custom       arrayio.Metadata `json:"custom_metadata"`
+	Format       string           `json:"format"`
+	DataSize     uint64           `json:"data_size"`
+	Compressed   bool             `json:"compressed"`
+	Checksum     *string          `json:"checksum"`
 }
 
 // info returns the tensor's description, and the bytes in its elements.
@@ -147,8 +147,9 @@ func (d device) MarshalJSON() ([]byte, error) {
 }
 
 func (d *device) UnmarshalJSON(text []byte) error {
+	const longest = 1 << 10 // however it is indented
 	var indexed map[string]uint64
-	if json.Unmarshal(text, &indexed) == nil && len(indexed) == 1 {
+	if len(text) <= longest && json.Unmarshal(text, &indexed) == nil && len(indexed) == 1 {
 		for kind, index := range indexed {
 			*d = device{slices.Index(deviceKinds, kind), index}
 		}

@@ -10,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/larderdb/larder/format/tensor"
+	"github.com/larderdb/larder/internal/files/arrayio"
 	"github.com/larderdb/larder/kv"
 )
 
@@ -81,7 +82,11 @@ func decodeMetadata(b []byte) (*metadata, error) {
 		m.Device = device{int(kind), d.integer()}
 	}
 	m.RequiresGrad, m.DTypeName, m.Version, m.Timestamp = d.flag(), d.text(), d.text(), d.integer()
-	for n := d.integer(); n > 0 && d.err == nil; n-- {
+	entries := d.integer()
+	if entries > arrayio.MaxMetadataEntries {
+		return nil, &kv.LimitError{What: "count of metadata entries", Size: int64(min(entries, math.MaxInt64)), Limit: arrayio.MaxMetadataEntries}
+	}
+	for ; entries > 0 && d.err == nil; entries-- {
 		key := d.text()
 		m.Custom[key] = d.text()
 	}
