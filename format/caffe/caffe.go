@@ -1,4 +1,5 @@
-// Package caffe reads a key-value store whose values are Caffe's Datum messages.
+// Package caffe reads and writes a key-value store whose values are Caffe's Datum
+// messages.
 //
 // A sample has the fields "image", of channels x height x width, and "label",
 // and keeps the record's key. Encoded images are decoded to BGR, as Caffe does.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/larderdb/larder/format/tensor"
 	"github.com/larderdb/larder/internal/files/imagefile"
+	"github.com/larderdb/larder/internal/files/wire"
 )
 
 // The field numbers of Caffe's Datum message.
@@ -30,40 +31,26 @@ type datum struct {
 }
 
 func parseDatum(b []byte) (d datum, err error) {
-	for len(b) > 0 {
-		number, kind, n := protowire.ConsumeTag(b)
-		if n >= 0 {
-			b = b[n:]
-			n = protowire.ConsumeFieldValue(number, kind, b)
+	err = wire.Each(b, func(f wire.Field) error {
+		switch varint := f.Type == protowire.VarintType; {
+		case f.Number <= fieldWidth && varint:
+			d.shape[f.Number-fieldChannels] = int(int32(f.Varint()))
+		case f.IsBytes(fieldData):
+			d.data = f.Value
+		case f.Number == fieldLabel && varint:
+			d.label = int32(f.Varint())
+		case f.Number == fieldFloats && f.Type == protowire.Fixed32Type, f.IsBytes(fieldFloats) && len(f.Value)%4 == 0:
+			d.floats = append(d.floats, f.Value...)
+		case f.Number == fieldEncoded && varint:
+			d.encoded = f.Varint() != 0
+		case f.Number <= fieldEncoded:
+			return fmt.Errorf("field %d has wire type %d", f.Number, f.Type)
 		}
-		if n < 0 {
-			return d, fmt.Errorf("not a Caffe Datum: %w", protowire.ParseError(n))
-		}
-		value := b[:n]
-		b = b[n:]
-		var integer uint64
-		switch kind {
-		case protowire.VarintType:
-			integer, _ = protowire.ConsumeVarint(value)
-		case protowire.BytesType:
-			value, _ = protowire.ConsumeBytes(value)
-		}
-		switch varint := kind == protowire.VarintType; {
-		case number <= fieldWidth && varint:
-			d.shape[number-fieldChannels] = int(int32(integer))
-		case number == fieldData && kind == protowire.BytesType:
-			d.data = value
-		case number == fieldLabel && varint:
-			d.label = int32(integer)
-		case number == fieldFloats && (kind == protowire.Fixed32Type || kind == protowire.BytesType && len(value)%4 == 0):
-			d.floats = append(d.floats, value...)
-		case number == fieldEncoded && varint:
-			d.encoded = integer != 0
-		case number <= fieldEncoded:
-			return d, fmt.Errorf("not a Caffe Datum: field %d has wire type %d", number, kind)
-		}
-	}
+		return nil
+	})
 	switch {
+	case err != nil:
+		return d, fmt.Errorf("not a Caffe Datum: %w", err)
 	case len(d.data) == 0 && len(d.floats) == 0:
 		return d, errors.New("not a Caffe Datum, or one with neither data nor float_data")
 	case len(d.data) > 0 && len(d.floats) > 0:
