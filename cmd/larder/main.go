@@ -158,6 +158,7 @@ hdfs:// URL. Stores and files are recognised by their content.`,
 			root.AddCommand(cmd)
 		}
 	}
+	root.AddCommand(engineCommand())
 	addBuiltIn(root)
 	return root
 }

@@ -8,6 +8,8 @@ from typing import NoReturn
 import pytest
 from peer import ROOT, Peer
 
+from larder import _engine
+
 
 def missing(reason: str) -> NoReturn:
     """Skip a test for want of something, unless everything is meant to be here."""
@@ -36,3 +38,22 @@ def testdata() -> Path:
     if not (folder / "selfplay").is_dir():
         missing("LARDER_TESTDATA does not name the folder of real games")
     return folder
+
+
+@pytest.fixture(scope="session", autouse=True)
+def this_checkouts_engine(request: pytest.FixtureRequest) -> None:
+    """Run the tests with the engine that Go builds here, or with none, unless LARDER_ENGINE is set."""
+    if not os.environ.get("LARDER_ENGINE"):
+        built = shutil.which("go") and request.getfixturevalue("go").programs / "larder"
+        os.environ["LARDER_ENGINE"] = str(built or "off")
+    if _engine.available():
+        _engine.call("engine.objects")  # So that the tests that count open files do not count the engine's.
+
+
+@pytest.fixture(scope="session")
+def engine(this_checkouts_engine: None) -> None:
+    """For a test that needs the engine."""
+    if not _engine.available():
+        if shutil.which("go"):
+            pytest.skip("LARDER_ENGINE is off")
+        missing("Go is not installed, and it builds the engine")

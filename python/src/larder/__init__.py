@@ -12,11 +12,22 @@ from larder import selfplay
 from larder._batch import Batch, Ragged
 from larder._dataset import Dataset, open
 from larder._epoch import Batches
-from larder._errors import BackendError, CorruptError, Error, SchemaError, SnapshotError, VersionError
+from larder._errors import (
+    BackendError,
+    CorruptError,
+    EngineError,
+    Error,
+    InputError,
+    KeyExistsError,
+    LockedError,
+    SchemaError,
+    SnapshotError,
+    VersionError,
+)
 from larder._schema import Field
 from larder._state import Extent, State
-
-__version__ = "1.0.0"
+from larder._version import __version__
+from larder._writer import Writer, writer
 
 __all__ = [
     "BackendError",
@@ -24,14 +35,21 @@ __all__ = [
     "Batches",
     "CorruptError",
     "Dataset",
+    "EngineError",
     "Error",
     "Extent",
     "Field",
+    "InputError",
+    "KeyExistsError",
+    "LockedError",
     "Ragged",
     "SchemaError",
     "SnapshotError",
     "State",
     "VersionError",
+    "Writer",
+    "__version__",
     "open",
     "selfplay",
+    "writer",
 ]

@@ -5,7 +5,7 @@ Each can be made from a message alone, which is how PyTorch carries one out of a
 
 
 class Error(Exception):
-    """The base of the errors that a dataset's content can cause."""
+    """The base of the package's errors."""
 
 
 class CorruptError(Error):
@@ -31,6 +31,22 @@ class SchemaError(Error):
 
 class SnapshotError(Error):
     """The records of a snapshot or a resume state are not in the dataset."""
+
+
+class InputError(Error, ValueError):
+    """A sample or a setting was refused, and nothing was changed."""
+
+
+class KeyExistsError(InputError):
+    """The store already has a record with that key."""
+
+
+class LockedError(Error, OSError):
+    """Another writer has the store open."""
+
+
+class EngineError(Error):
+    """The engine is missing, has another version, or has died. The message says what to do."""
 
 
 class MalformedError(Exception):

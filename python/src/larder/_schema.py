@@ -4,6 +4,8 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from larder._errors import MalformedError
 
 MAX_RANK = 64
@@ -66,6 +68,22 @@ def parse_schema(text: bytes) -> Schema:
     if len({field.name for field in schema}) < len(schema):
         raise MalformedError("the schema repeats a field's name")
     return schema
+
+
+def dtype_name(dtype: Any) -> str:
+    """Return Larder's name for a dtype that is given by name, or as NumPy's, PyTorch's or Python's type."""
+    if (name := str(dtype).removeprefix("torch.")) in (*WIDTHS, OPEN):
+        return name
+    known = np.dtype(dtype)
+    name = {"U": "string", "T": "string", "S": "bytes"}.get(known.kind, known.name)
+    if dtype is None or name not in WIDTHS:
+        raise TypeError(f"Larder does not store the dtype {dtype!r}; it has {', '.join(WIDTHS)} and {OPEN}")
+    return name
+
+
+def from_engine(fields: list[dict[str, Any]] | None) -> Schema:
+    """Return a schema that the engine has sent."""
+    return tuple(Field(field["name"], field["dtype"], tuple(field["shape"] or ())) for field in fields or ())
 
 
 def _parse_field(entry: object) -> Field:

@@ -1,0 +1,85 @@
+package engine
+
+import (
+	"cmp"
+
+	"github.com/larderdb/larder/format"
+	"github.com/larderdb/larder/format/tensor"
+	"github.com/larderdb/larder/reader"
+)
+
+// The methods in this file add arrays to the reply. If one cannot, the call fails
+// once its operation has returned.
+
+// reserve returns size bytes of the shared memory, which hold anything. A tensor that
+// is made in them is sent without a copy.
+func (c *call) reserve(size int) []byte {
+	at := (c.used + alignment - 1) &^ (alignment - 1)
+	if err := c.memory.grow(at + size); err != nil {
+		c.sendErr = cmp.Or(c.sendErr, err)
+		return make([]byte, size)
+	}
+	c.used = at + size
+	return c.memory.data[at:c.used:c.used]
+}
+
+// place puts a tensor into the shared memory, unless it is there.
+func (c *call) place(t tensor.Tensor) placed {
+	c.sendErr = cmp.Or(c.sendErr, t.Err())
+	data := t.Bytes()
+	p := placed{DType: t.DType(), Shape: append([]int{}, t.Shape()...)}
+	if t.DType().IsVariable() {
+		head := (t.Len() + 1) * wordSize
+		into := c.reserve(head + len(data))
+		offsets := asInts(into[:head])
+		offsets[0] = 0
+		for i := range t.Len() {
+			offsets[i+1] = offsets[i] + len(t.Item(i))
+		}
+		copy(into[head:], data)
+		p.At = c.used - len(into)
+	} else if at, ok := c.memory.find(data); ok {
+		p.At = at
+	} else {
+		copy(c.reserve(len(data)), data)
+		p.At = c.used - len(data)
+	}
+	return p
+}
+
+func (c *call) send(name, form string, tensors ...tensor.Tensor) {
+	e := entry{Name: name, Form: form, Tensors: make([]placed, len(tensors))}
+	for i, t := range tensors {
+		e.Tensors[i] = c.place(t)
+	}
+	c.sent = append(c.sent, e)
+}
+
+// sendArray adds to Python's reply.arrays.
+func (c *call) sendArray(name string, t tensor.Tensor) { c.send(name, formArray, t) }
+
+// sendField adds to Python's reply.fields.
+func (c *call) sendField(name string, t tensor.Tensor) { c.send(name, formTensor, t) }
+
+// sendBatch adds the named fields of a batch to Python's reply.fields.
+func (c *call) sendBatch(b *reader.Batch, fields format.Schema) {
+	for _, f := range fields {
+		values := b.Field(f.Name)
+		switch padded := len(values.Shape()) > 1; {
+		case f.IsOpen():
+			rows := make([]tensor.Tensor, b.Len())
+			for i := range rows {
+				rows[i] = b.Row(f.Name, i)
+			}
+			c.send(f.Name, formRows, rows...)
+		case f.IsRagged() && !padded:
+			shapes := make([]int, 0, b.Len()*len(f.Shape))
+			for i := range b.Len() {
+				shapes = append(shapes, b.Row(f.Name, i).Shape()...)
+			}
+			c.send(f.Name, formRagged, values, intTensor(shapes, b.Len(), len(f.Shape)))
+		default:
+			c.sendField(f.Name, values)
+		}
+	}
+}

@@ -1,0 +1,119 @@
+"""Two pipes and a piece of shared memory, which carry one call at a time."""
+
+import json
+import mmap
+import os
+import pkgutil
+import struct
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from larder._engine import layout, system
+from larder._engine.layout import Entry
+from larder._spans import Array
+
+# A request's target, result and bytes of memory, and the sizes of its operation's name, its arguments and its layout.
+_REQUEST = struct.Struct("<6Q")
+# Whether a reply is a failure, its bytes of memory, and the sizes of its result and its layout.
+_REPLY = struct.Struct("<4Q")
+
+_FIRST_MEMORY = 1 << 20
+# A channel that has grown past this is not kept for another call.
+_MAX_KEPT_MEMORY = 512 << 20
+# Nearly every reply fits in one read of this size.
+_FIRST_READ = 4096
+
+
+class BrokenChannelError(Exception):
+    """The engine has closed its end."""
+
+
+class Reply(NamedTuple):
+    """What an operation gave. The arrays are the caller's."""
+
+    value: Any
+    """Its result, through JSON."""
+    fields: dict[str, Any]
+    """Its fields: each an array, a `Ragged` or a list."""
+    arrays: dict[str, Array]
+    """Its other arrays."""
+
+
+class Channel:
+    """After an exception from any method, nothing is known of a channel's state, and it can only be closed."""
+
+    def __init__(self, number: int, introduce: Callable[[int, Sequence[int]], None]) -> None:
+        self.number = number
+        self._file = system.unnamed_file()
+        their_requests, self._requests = _pipe()
+        self._replies, their_replies = _pipe()
+        with their_requests, their_replies:
+            self._grow(_FIRST_MEMORY)
+            introduce(number, [their_requests.fileno(), their_replies.fileno(), self._file.fileno()])
+
+    def _grow(self, size: int) -> None:
+        """Map at least that many bytes. The engine may have lengthened the file already."""
+        length = os.fstat(self._file.fileno()).st_size
+        if length < size:
+            length = max(size, 2 * length)
+            self._file.truncate(length)
+        self._memory = mmap.mmap(self._file.fileno(), length)
+
+    def is_small(self) -> bool:
+        """Return whether the channel's memory is worth keeping."""
+        return len(self._memory) <= _MAX_KEPT_MEMORY
+
+    def send(self, operation: str, target: int, result: int, args: bytes, entries: Sequence[Entry]) -> None:
+        """Start a call."""
+        text, pieces, used = layout.pack(entries) if entries else (b"", [], 0)
+        if used > len(self._memory):
+            self._grow(used)
+        for at, data in pieces:
+            self._memory[at : at + len(data)] = data
+        name = operation.encode()
+        request = _REQUEST.pack(target, result, used, len(name), len(args), len(text)) + name + args + text
+        try:
+            while request:
+                request = request[self._requests.write(request) :]
+        except OSError:
+            raise BrokenChannelError from None
+
+    def receive(self) -> Reply | Exception:
+        """Wait for the end of a call, and return its reply or the exception that it should raise."""
+        reply = self._read(self._replies.read(_FIRST_READ), _REPLY.size)
+        failed, used, result_size, layout_size = _REPLY.unpack_from(reply)
+        layout_at = _REPLY.size + result_size
+        reply = self._read(reply, layout_at + layout_size)
+        value = json.loads(reply[_REPLY.size : layout_at].decode()) if result_size else None
+        if failed:
+            error: Exception = pkgutil.resolve_name(value["class"])(value["message"])
+            for name, attribute in value["attributes"].items():
+                setattr(error, name, attribute)
+            return error
+        if not layout_size:
+            return Reply(value, {}, {})
+        if used > len(self._memory):
+            self._grow(used)
+        return Reply(value, *layout.unpack(reply[layout_at:], self._memory))
+
+    def _read(self, start: bytes, size: int) -> bytes:
+        """Read on until there are at least that many bytes."""
+        if len(start) >= size:
+            return start
+        data = bytearray(start)
+        while len(data) < size:
+            if not (more := self._replies.read(size - len(data))):
+                raise BrokenChannelError
+            data += more
+        return bytes(data)
+
+    def close(self) -> None:
+        """Close this process's ends. It is safe to call twice."""
+        for file in self._requests, self._replies, self._file:
+            file.close()
+        vars(self).pop("_memory", None)
+
+
+def _pipe() -> tuple[Any, Any]:
+    read, write = os.pipe()
+    return open(read, "rb", buffering=0), open(write, "wb", buffering=0)  # noqa: SIM115

@@ -1,0 +1,3 @@
+"""The number of this release, which the `larder` command shares."""
+
+__version__ = "1.0.0"
