@@ -257,11 +257,9 @@ func parseType(text string) (leaf, error) {
 		return l, fmt.Errorf("unknown dtype %.40q", text)
 	}
 	l.kind, l.size = code[0], int(size)
-	for dtype, c := range arrayio.NumPyCodes {
-		if c == code {
-			l.dtype = dtype
-			return l, nil
-		}
+	if dtype, known := arrayio.NumPyDType(code); known {
+		l.dtype = dtype
+		return l, nil
 	}
 	switch l.kind {
 	case 'U':

@@ -273,7 +273,7 @@ func (v value) tensor(t testing.TB) tensor.Tensor {
 func Python(t *testing.T, dir, script string, modules ...string) map[string]tensor.Tensor {
 	t.Helper()
 	python := testenv.Python(t, append(modules, "numpy")...)
-	prelude, err := os.ReadFile(filepath.Join(testenv.Root(), "internal", "arrayio", "arraytest", "prelude.py"))
+	prelude, err := os.ReadFile(filepath.Join(testenv.Root(), "internal", "test", "arraytest", "prelude.py"))
 	require.NoError(t, err)
 	var stderr bytes.Buffer
 	cmd := exec.Command(python, "-X", "utf8", "-")
