@@ -33,6 +33,7 @@ type Batch struct {
 	repeats int
 
 	gatherer *gatherer
+	buffers  viewBuffers
 }
 
 // NewBatch returns an empty Batch for [Dataset.Gather] and [Dataset.Lookup] to
@@ -194,14 +195,15 @@ func (b *Batch) State() State {
 	if b.state == nil {
 		return State{}
 	}
-	s := *b.state
-	s.Snapshot, s.Batch = slices.Clone(s.Snapshot), b.index+1
+	s := b.state.clone()
+	s.Batch = b.index + 1
 	return s
 }
 
 // Clone returns a copy that is not changed when b is filled again.
 func (b *Batch) Clone() *Batch {
 	c := *b
+	c.buffers = viewBuffers{}
 	c.keys, c.keyEnds, c.numbers = slices.Clone(b.keys), slices.Clone(b.keyEnds), slices.Clone(b.numbers)
 	c.columns, c.outputs, c.gatherer = make([]record.Column, len(b.columns)), make([]output, len(b.outputs)), nil
 	for k := range b.columns {

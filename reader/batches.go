@@ -44,7 +44,8 @@ type BatchOptions struct {
 	Workers int
 
 	// Resume continues the epoch that a State was taken in, on its snapshot. Settings
-	// that are zero take the State's values, except Rank, and the rest must equal them.
+	// that are zero take the State's values, except Rank. Size and Ranks may differ
+	// from the State's, unless the epoch is ByShard. The rest must equal them.
 	Resume *State
 }
 
@@ -56,66 +57,119 @@ const maxWorkers = 1024
 // refreshed or pruned during it. It ends after the first error, which is ctx's if
 // that is cancelled. When the loop ends, so have all its goroutines.
 func (d *Dataset) Batches(ctx context.Context, options BatchOptions) iter.Seq2[*Batch, error] {
+	return batches(ctx, d, options)
+}
+
+// Plan returns the State that [Dataset.Batches] would start at, and how many
+// batches it would yield. It reads no record. Resuming from the State gives those
+// batches, even if the dataset has grown.
+func (d *Dataset) Plan(ctx context.Context, options BatchOptions) (State, int, error) {
+	return plan(ctx, d, options)
+}
+
+func batches(ctx context.Context, source Source, options BatchOptions) iter.Seq2[*Batch, error] {
 	return func(yield func(*Batch, error) bool) {
-		if err := d.runEpoch(ctx, &options, yield); err != nil {
-			yield(nil, cmp.Or(d.check(), err)) // Close shows in other ways to work under way
+		e, err := newEpoch(ctx, source, &options)
+		if err == nil {
+			defer e.close()
+			err = e.run(ctx, options.Workers, yield)
+		}
+		if err != nil {
+			yield(nil, cmp.Or(source.check(), err)) // Close shows in other ways to work under way
 		}
 	}
+}
+
+func plan(ctx context.Context, source Source, options BatchOptions) (State, int, error) {
+	e, err := newEpoch(ctx, source, &options)
+	if err != nil {
+		return State{}, 0, err
+	}
+	defer e.close()
+	return e.state.clone(), e.left(), nil
 }
 
 // epoch is one run of Batches.
 type epoch struct {
-	dataset *Dataset
-	view    *view
-	state   State
-	order   *shuffle.Order
+	source Source
+	state  State
+	order  *shuffle.Order
+	first  *Batch // empty, with the fields and conversions that were asked for
+
+	// The source sets these in begin. view is the dataset, or a View's first one.
+	view   *view
+	schema *book
+	counts []int // of the records in each of view's shards, or only their total
+	fill   func(ctx context.Context, b *Batch, numbers []int) error
+	close  func()
+
 	fetcher *fetcher // nil unless shards are far away
 }
 
-func (d *Dataset) runEpoch(ctx context.Context, options *BatchOptions, yield func(*Batch, error) bool) error {
-	state, err := options.start()
-	if err != nil {
-		return fmt.Errorf("%s: %w", d.source.path, err)
+// begin pins the records that e.state names, or else names the present ones in it.
+func (d *Dataset) begin(ctx context.Context, e *epoch) error {
+	if e.state.View != nil {
+		return fmt.Errorf("%s: cannot resume: %w: it is of %.200q, and this is the whole dataset", d.path(), ErrOtherView, e.state.View.Name)
 	}
-	v, err := d.pin(ctx, state.Snapshot)
+	v, err := d.pin(ctx, e.state.Snapshot)
 	if err != nil {
 		return err
 	}
-	defer v.release()
-	state.Snapshot = v.snapshot()
+	e.state.Snapshot = v.snapshot()
+	e.view, e.schema, e.counts, e.close = v, v.schema, e.state.Snapshot.counts(), v.release
+	e.fill = func(ctx context.Context, b *Batch, numbers []int) error {
+		return v.fill(b, len(numbers), func(v *view, g *gatherer) error { return g.gather(ctx, v, numbers) })
+	}
+	return nil
+}
 
-	counts := make([]int, len(state.Snapshot))
-	for i, e := range state.Snapshot {
+func (d *Dataset) path() string { return d.source.path }
+
+func (s Snapshot) counts() []int {
+	counts := make([]int, len(s))
+	for i, e := range s {
 		counts[i] = e.Records
 	}
-	e := &epoch{dataset: d, view: v, state: state, order: shuffle.New(shuffle.Config{
-		Counts: counts, Shuffle: state.Shuffle, ByShard: state.ByShard, Mix: state.Mix, Seed: state.Seed,
-		Epoch: state.Epoch, Rank: options.Rank, Ranks: state.Ranks, Size: state.Size, Last: shuffle.Last(state.Last),
-	})}
-	// Another rank, whose State this may be, can have one batch more.
-	left := e.order.Batches() - state.Batch
-	if left < -1 {
-		return fmt.Errorf("%s: cannot resume after batch %d of %d", d.source.path, state.Batch, e.order.Batches())
-	}
+	return counts
+}
 
-	first := NewBatch(append([]string(nil), options.Fields...), options.Convert)
-	if v.schema != nil {
-		if err := first.bind(v.schema); err != nil {
-			return fmt.Errorf("%s: %w", d.source.path, err)
-		}
+// newEpoch checks the options against the source. The caller closes the epoch.
+func newEpoch(ctx context.Context, source Source, options *BatchOptions) (*epoch, error) {
+	state, err := options.start()
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", source.path(), err)
 	}
-	if left <= 0 {
+	e := &epoch{source: source, state: state, first: NewBatch(append([]string(nil), options.Fields...), options.Convert)}
+	if err := source.begin(ctx, e); err != nil {
+		return nil, err
+	}
+	e.order, err = options.order(&e.state, e.counts)
+	if err == nil && e.schema != nil {
+		err = e.first.bind(e.schema)
+	}
+	if err != nil {
+		e.close()
+		return nil, fmt.Errorf("%s: %w", source.path(), err)
+	}
+	return e, nil
+}
+
+// left returns how many batches the epoch has still to give when it starts.
+func (e *epoch) left() int { return max(0, e.order.Batches()-e.state.Batch) }
+
+func (e *epoch) run(ctx context.Context, workers int, yield func(*Batch, error) bool) error {
+	if e.left() == 0 {
 		return ctx.Err()
 	}
-	if state.ByShard {
+	if e.state.ByShard {
 		if e.fetcher = newFetcher(ctx, e); e.fetcher != nil {
 			defer e.fetcher.close()
 		}
 	}
-	if workers := min(options.Workers, left, maxWorkers); workers > 1 {
-		return e.runAhead(ctx, first, workers, yield)
+	if workers = min(workers, e.left(), maxWorkers); workers > 1 {
+		return e.runAhead(ctx, e.first, workers, yield)
 	}
-	return e.runInline(ctx, first, yield)
+	return e.runInline(ctx, e.first, yield)
 }
 
 // check returns why the epoch must stop, if it must.
@@ -123,7 +177,7 @@ func (e *epoch) check(ctx context.Context) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	return e.dataset.check()
+	return e.source.check()
 }
 
 // read fills b with a batch of the epoch.
@@ -133,9 +187,8 @@ func (e *epoch) read(ctx context.Context, b *Batch, index int) error {
 			return err
 		}
 	}
-	numbers := e.order.Numbers(b.numbers, index)
-	b.numbers = numbers
-	err := e.view.fill(b, len(numbers), func(v *view, g *gatherer) error { return g.gather(ctx, v, numbers) })
+	b.numbers = e.order.Numbers(b.numbers, index)
+	err := e.fill(ctx, b, b.numbers)
 	b.state, b.index, b.repeats = &e.state, index, e.order.Repeats(index)
 	return err
 }
@@ -174,7 +227,7 @@ func (e *epoch) depth() int {
 	for _, p := range e.view.parts {
 		bytes += p.bytes
 	}
-	if mean := bytes / int64(e.view.len()); mean > 0 && mean < 1<<20/int64(e.state.Size) {
+	if mean := bytes / int64(max(1, e.view.len())); mean > 0 && mean < 1<<20/int64(e.state.Size) {
 		return 4
 	}
 	return 2

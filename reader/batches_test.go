@@ -19,7 +19,7 @@ import (
 )
 
 // epoch returns the ids in each batch.
-func epoch(t testing.TB, ds *reader.Dataset, options reader.BatchOptions) [][]int {
+func epoch(t testing.TB, ds reader.Source, options reader.BatchOptions) [][]int {
 	t.Helper()
 	all := [][]int{}
 	for b, err := range ds.Batches(t.Context(), options) {
@@ -30,7 +30,7 @@ func epoch(t testing.TB, ds *reader.Dataset, options reader.BatchOptions) [][]in
 }
 
 // failure returns the error that ends an epoch.
-func failure(t testing.TB, ds *reader.Dataset, options reader.BatchOptions) (last error) {
+func failure(t testing.TB, ds reader.Source, options reader.BatchOptions) (last error) {
 	t.Helper()
 	for _, err := range ds.Batches(t.Context(), options) {
 		require.NoError(t, last, "nothing follows an error")
@@ -138,7 +138,7 @@ func TestStateJSON(t *testing.T) {
 	}
 }
 
-func stateAfterOne(t testing.TB, ds *reader.Dataset) reader.State {
+func stateAfterOne(t testing.TB, ds reader.Source) reader.State {
 	for b, err := range ds.Batches(t.Context(), reader.BatchOptions{Size: 2, Shuffle: true, Seed: 1}) {
 		require.NoError(t, err)
 		return b.State()
@@ -168,6 +168,10 @@ func TestBadOptions(t *testing.T) {
 		"Seed 2, but the state has": {Seed: 2, Resume: state(func(*reader.State) {})},
 		"not one that a batch gave": {Size: 1, Resume: &reader.State{}},
 		"version 2":                 {Resume: state(func(s *reader.State) { s.Version = 2 })},
+		"version 3":                 {Resume: state(func(s *reader.State) { s.Version = 3 })},
+		"after record 11 of 10":     {Resume: state(func(s *reader.State) { s.Version, s.Start = 2, 11 })},
+		"only between epochs":       {Ranks: 2, Resume: state(func(s *reader.State) { s.ByShard = true })},
+		"which no batch gives":      {Size: 2, Resume: state(func(s *reader.State) { s.Size = 0 })},
 		"after batch 9 of 5":        {Resume: state(func(s *reader.State) { s.Batch = 9 })},
 		"5 records, not 6":          {Resume: state(func(s *reader.State) { s.Snapshot[0].Records++ })},
 	} {
@@ -186,6 +190,7 @@ func FuzzResume(f *testing.F) {
 	// Each process makes its own stores, so the seeds name them by their place.
 	f.Add(`{"version":1,"snapshot":[{"id":"#0","records":5},{"id":"#1","records":290}],"shuffle":true,"by_shard":true,"mix":2,"seed":1,"epoch":0,"ranks":2,"size":9,"last":"pad","batch":1}`)
 	f.Add(`{"version":1,"snapshot":[{"id":"#1","records":300}],"shuffle":true,"mix":1,"ranks":1,"size":100,"last":"keep","batch":0}`)
+	f.Add(`{"version":2,"snapshot":[{"id":"#1","records":300}],"shuffle":true,"mix":1,"ranks":3,"size":7,"last":"pad","start":290,"batch":0}`)
 	names := strings.NewReplacer("#0", ds.Shards()[0].ID, "#1", ds.Shards()[1].ID, "#2", ds.Shards()[2].ID)
 	f.Fuzz(func(t *testing.T, text string) {
 		var s reader.State

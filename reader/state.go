@@ -54,10 +54,12 @@ func (l *Last) UnmarshalText(name []byte) error {
 // checkpoint, and pass it back as [BatchOptions].Resume. It does not name a rank,
 // so one rank's State resumes all ranks that were in step with it.
 type State struct {
-	// Version numbers the function that orders an epoch.
+	// Version is 2 if the State has a View or a Start, and otherwise 1.
 	Version int `json:"version"`
-	// Snapshot is the records that the epoch covers.
+	// Snapshot is the records that the epoch covers. It is empty in a view's State.
 	Snapshot Snapshot `json:"snapshot"`
+	// View names the view that the epoch is of, if it is of one.
+	View *ViewState `json:"view,omitempty"`
 
 	// These are the epoch's [BatchOptions].
 	Shuffle bool   `json:"shuffle"`
@@ -69,15 +71,52 @@ type State struct {
 	Size    int    `json:"size"`
 	Last    Last   `json:"last"`
 
-	// Batch is how many batches are done.
+	// Start is how many records were read before the epoch went on with these Ranks
+	// and this Size, and Batch is how many batches are done since.
+	Start int `json:"start,omitempty"`
 	Batch int `json:"batch"`
+}
+
+// ViewState names a [View] in a [State].
+type ViewState struct {
+	// Name is how the view was made, as in "mix(split(dataset), dataset)".
+	Name string `json:"name"`
+	// Digest tells apart views that were made alike but have other records.
+	Digest string `json:"digest"`
+	// Snapshots has one entry for each "dataset" in Name.
+	Snapshots []Snapshot `json:"snapshots"`
+}
+
+// clone returns a State that shares no memory with s.
+func (s State) clone() State {
+	s.Snapshot = slices.Clone(s.Snapshot)
+	if s.View != nil {
+		v := *s.View
+		v.Snapshots = slices.Clone(v.Snapshots)
+		for i, snapshot := range v.Snapshots {
+			v.Snapshots[i] = slices.Clone(snapshot)
+		}
+		s.View = &v
+	}
+	return s
+}
+
+// stateVersion is the newest version of State.
+const stateVersion = 2
+
+// oldestVersion returns the first version that has all that s uses.
+func (s *State) oldestVersion() int {
+	if s.View != nil || s.Start != 0 {
+		return stateVersion
+	}
+	return shuffle.Version
 }
 
 // maxSplit bounds the ranks, and the size of a padded batch.
 const maxSplit = 1 << 24
 
-// start returns the State that the options begin at. Its Snapshot is nil unless
-// they resume.
+// start returns the State that the options begin at, before [BatchOptions.order]
+// has counted what is done. Its Snapshot is nil unless they resume.
 func (o *BatchOptions) start() (State, error) {
 	s := State{
 		Version: shuffle.Version, Shuffle: o.Shuffle, ByShard: o.ByShard, Mix: cmp.Or(o.Mix, 1),
@@ -88,6 +127,7 @@ func (o *BatchOptions) start() (State, error) {
 		if err := o.agree(&s); err != nil {
 			return s, fmt.Errorf("cannot resume: %w", err)
 		}
+		s.Size, s.Ranks = cmp.Or(o.Size, s.Size), cmp.Or(o.Ranks, s.Ranks)
 	}
 	switch {
 	case s.Size < 1:
@@ -113,16 +153,58 @@ func (o *BatchOptions) start() (State, error) {
 // agree returns an error unless s can be resumed with these options.
 func (o *BatchOptions) agree(s *State) error {
 	switch {
-	case s.Version > shuffle.Version:
-		return fmt.Errorf("%w: the state has version %d, and this Larder reads up to %d; upgrade Larder", kv.ErrVersion, s.Version, shuffle.Version)
-	case s.Version < 1 || s.Snapshot == nil || s.Batch < 0:
+	case s.Version > stateVersion:
+		return fmt.Errorf("%w: the resume state has version %d, and this Larder reads up to %d; upgrade Larder", kv.ErrVersion, s.Version, stateVersion)
+	case s.Version > s.oldestVersion():
+		return fmt.Errorf("%w: the resume state has version %d, but neither its view nor its start", kv.ErrVersion, s.Version)
+	case s.Version != s.oldestVersion() || s.Snapshot == nil || s.Batch < 0 || s.Start < 0 || s.Start > 0 && s.ByShard:
 		return errors.New("the state is not one that a batch gave")
+	case s.Size < 1 || s.Ranks < 1 || s.Ranks > maxSplit || s.Size > maxSplit && s.Last == PadLast:
+		return fmt.Errorf("the state has batch size %d and %d ranks, which no batch gives", s.Size, s.Ranks)
+	}
+	if err := cmp.Or(same("Size", o.Size, s.Size), same("Ranks", o.Ranks, s.Ranks)); err != nil && s.ByShard {
+		return fmt.Errorf("%w: a by-shard epoch deals out its shards when it begins, so these can change only between epochs", err)
 	}
 	return cmp.Or(
-		same("Size", o.Size, s.Size), same("Shuffle", o.Shuffle, s.Shuffle), same("ByShard", o.ByShard, s.ByShard),
-		same("Mix", o.Mix, s.Mix), same("Seed", o.Seed, s.Seed), same("Epoch", o.Epoch, s.Epoch),
-		same("Ranks", o.Ranks, s.Ranks), same("Last", o.Last, s.Last),
+		same("Shuffle", o.Shuffle, s.Shuffle), same("ByShard", o.ByShard, s.ByShard), same("Mix", o.Mix, s.Mix),
+		same("Seed", o.Seed, s.Seed), same("Epoch", o.Epoch, s.Epoch), same("Last", o.Last, s.Last),
 	)
+}
+
+// order returns this rank's order over shards of those counts. If the options
+// change the ranks or the size, it first turns the batches that s has done into
+// a count of records.
+func (o *BatchOptions) order(s *State, counts []int) (*shuffle.Order, error) {
+	if saved := o.Resume; saved != nil {
+		if total := sum(counts); saved.Start > total {
+			return nil, fmt.Errorf("cannot resume after record %d of %d", saved.Start, total)
+		}
+		// The State may be another rank's, which can have one batch more.
+		before := saved.order(counts, min(o.Rank, saved.Ranks-1))
+		if saved.Batch > before.Batches()+1 {
+			return nil, fmt.Errorf("cannot resume after batch %d of %d", saved.Batch, before.Batches())
+		}
+		if s.Size == saved.Size && s.Ranks == saved.Ranks {
+			return before, nil
+		}
+		s.Start, s.Batch = before.Done(saved.Batch), 0
+	}
+	s.Version = s.oldestVersion()
+	return s.order(counts, o.Rank), nil
+}
+
+func (s *State) order(counts []int, rank int) *shuffle.Order {
+	return shuffle.New(shuffle.Config{
+		Counts: counts, Shuffle: s.Shuffle, ByShard: s.ByShard, Mix: s.Mix, Seed: s.Seed, Epoch: s.Epoch,
+		Rank: rank, Ranks: s.Ranks, Size: s.Size, Last: shuffle.Last(s.Last), Start: s.Start,
+	})
+}
+
+func sum(counts []int) (total int) {
+	for _, n := range counts {
+		total += n
+	}
+	return total
 }
 
 func same[T comparable](name string, option, saved T) error {

@@ -14,7 +14,7 @@ const (
 
 // Config is all that an epoch's order depends on.
 type Config struct {
-	// Counts holds the number of records in each shard. None is zero.
+	// Counts holds the number of records in each shard.
 	Counts []int
 	// Shuffle and ByShard choose the mode. Mix is how many shards ByShard shuffles
 	// together, at least 1.
@@ -26,6 +26,9 @@ type Config struct {
 	Rank, Ranks int
 	Size        int
 	Last        Last
+	// Start is how many records of the epoch were read before, with other ranks or
+	// another size. It is at most the total, and 0 with ByShard.
+	Start int
 }
 
 // The streams keep apart the keys of one epoch's permutations.
@@ -33,6 +36,8 @@ const (
 	recordStream = iota
 	shardStream
 	blockStream
+	mixStream
+	splitStream
 )
 
 // Order is one rank's part of an epoch. It is safe for concurrent use.
@@ -59,7 +64,8 @@ func New(c Config) *Order {
 	for _, n := range c.Counts {
 		o.total += n
 	}
-	least, extra := o.total/c.Ranks, o.total%c.Ranks
+	left := o.total - c.Start
+	least, extra := left/c.Ranks, left%c.Ranks
 	o.share = least
 	if c.Rank < extra {
 		o.share++
@@ -70,7 +76,7 @@ func New(c Config) *Order {
 	case Drop:
 		o.length = least / c.Size * c.Size
 	case Pad:
-		o.length = ceilDiv(ceilDiv(o.total, c.Ranks), c.Size) * c.Size
+		o.length = ceilDiv(ceilDiv(left, c.Ranks), c.Size) * c.Size
 	}
 	if c.ByShard {
 		o.cut(c.Rank*least + min(c.Rank, extra))
@@ -111,6 +117,16 @@ func (o *Order) cut(from int) {
 // Batches returns the number of batches.
 func (o *Order) Batches() int { return ceilDiv(o.length, o.config.Size) }
 
+// Done returns how many records of the epoch have been read once every rank has
+// read that many batches.
+func (o *Order) Done(batches int) int {
+	c := &o.config
+	if longest := ceilDiv(o.total-c.Start, c.Ranks); batches >= ceilDiv(longest, c.Size) {
+		return o.total
+	}
+	return c.Start + batches*c.Size*c.Ranks
+}
+
 // span returns the positions of a batch.
 func (o *Order) span(batch int) (from, to int) {
 	from = batch * o.config.Size
@@ -146,7 +162,8 @@ func (o *Order) Numbers(buf []int, batch int) []int {
 }
 
 func (o *Order) fillGlobal(numbers []int, position int) {
-	at, step := (position*o.config.Ranks+o.config.Rank)%o.total, o.config.Ranks%o.total
+	at := (o.config.Start + position*o.config.Ranks + o.config.Rank) % o.total
+	step := o.config.Ranks % o.total
 	for i := range numbers {
 		numbers[i] = at
 		if at += step; at >= o.total {

@@ -1,7 +1,7 @@
 // Package shuffle computes the order of an epoch. Any position of it can be
 // computed alone, in memory that does not grow with the number of records.
 //
-// The functions are part of the format: docs/dataset-format.md specifies them,
+// The functions are part of the format: docs/order-format.md specifies them,
 // and testdata/shuffle.json pins their results.
 package shuffle
 
@@ -44,11 +44,35 @@ func deriveKey(words ...uint64) (key uint64) {
 type permutation struct {
 	n     uint64
 	table [tableSize]uint8 // if n <= tableSize
-	// Otherwise a number is split into its lowBits low bits and a high part
-	// below highs. The two ranges cover n with less than one high step to spare.
+	// Otherwise it is a Feistel network.
+	halves
+	keys [rounds]uint64
+}
+
+// halves splits a number into its lowBits low bits and a high part below highs.
+// The two ranges cover n with less than one high step to spare.
+type halves struct {
 	lowBits uint
 	highs   uint64
-	keys    [rounds]uint64
+}
+
+func halve(n uint64) halves {
+	lowBits := uint(bits.Len64(n-1)) / 2
+	return halves{lowBits: lowBits, highs: (n-1)>>lowBits + 1}
+}
+
+// lowRound changes the low half of x by the high one.
+func (h halves) lowRound(key, x uint64) uint64 {
+	shift := h.lowBits & 63
+	return x ^ mix(key+x>>shift)&(1<<shift-1)
+}
+
+// highRound changes the high half of x by the low one.
+func (h halves) highRound(key, x uint64) uint64 {
+	low := x & (1<<(h.lowBits&63) - 1)
+	x = x>>(h.lowBits&63) + (mix(key+low)>>32)*h.highs>>32
+	// The minimum is x modulo highs, since the difference wraps if x is less.
+	return min(x, x-h.highs)<<(h.lowBits&63) | low
 }
 
 func (p *permutation) init(key uint64, n int) {
@@ -61,8 +85,7 @@ func (p *permutation) init(key uint64, n int) {
 		slices.SortFunc(p.table[:n], func(a, b uint8) int { return cmp.Compare(hashes[a], hashes[b]) })
 		return
 	}
-	p.lowBits = uint(bits.Len64(p.n-1)) / 2
-	p.highs = (p.n-1)>>p.lowBits + 1
+	p.halves = halve(p.n)
 	for i := range p.keys {
 		p.keys[i] = draw(key, i)
 	}
@@ -87,16 +110,11 @@ func (p *permutation) apply(numbers []int) {
 // scramble runs the Feistel network. The rounds are the outer loop so that the
 // processor can overlap the multiplications of different numbers.
 func (p *permutation) scramble(numbers []int) {
-	shift, highs := p.lowBits&63, p.highs
-	mask := uint64(1)<<shift - 1
+	h := p.halves
 	for r := 0; r < rounds; r += 2 {
 		lowKey, highKey := p.keys[r], p.keys[r+1]
 		for i, x := range numbers {
-			high := uint64(x) >> shift
-			low := (uint64(x) ^ mix(lowKey+high)) & mask
-			high += (mix(highKey+low) >> 32) * highs >> 32
-			high = min(high, high-highs) // modulo highs: the difference wraps if high is less
-			numbers[i] = int(high<<shift | low)
+			numbers[i] = int(h.highRound(highKey, h.lowRound(lowKey, uint64(x))))
 		}
 	}
 }

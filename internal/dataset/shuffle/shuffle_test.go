@@ -1,20 +1,14 @@
 package shuffle
 
 import (
-	"encoding/json"
 	"flag"
 	"fmt"
 	"math"
 	"math/rand/v2"
-	"os"
-	"path/filepath"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
-
-	"github.com/larderdb/larder/internal/test/testenv"
 )
 
 var update = flag.Bool("update", false, "rewrite testdata/shuffle.json, which only a new format version may do")
@@ -200,26 +194,7 @@ func vectors(t *testing.T) string {
 			add(c)
 		}
 	}
-	lines := func(objects []object) string {
-		texts := make([]string, len(objects))
-		for i, o := range objects {
-			text, err := json.Marshal(o)
-			require.NoError(t, err)
-			texts[i] = string(text)
-		}
-		return "[\n  " + strings.Join(texts, ",\n  ") + "\n ]"
-	}
-	return fmt.Sprintf("{\n \"version\": %d,\n \"keys\": %s,\n \"permutations\": %s,\n \"epochs\": %s\n}\n", Version, lines(keys), lines(permutations), lines(epochs))
-}
-
-func TestCommittedVectors(t *testing.T) {
-	path := filepath.Join(testenv.Root(), "testdata", "shuffle.json")
-	if *update {
-		require.NoError(t, os.WriteFile(path, []byte(vectors(t)), 0o644))
-	}
-	committed, err := os.ReadFile(path)
-	require.NoError(t, err)
-	require.Equal(t, strings.ReplaceAll(string(committed), "\r\n", "\n"), vectors(t))
+	return fmt.Sprintf("{\n \"version\": %d,\n \"keys\": %s,\n \"permutations\": %s,\n \"epochs\": %s\n}\n", Version, jsonLines(t, keys), jsonLines(t, permutations), jsonLines(t, epochs))
 }
 
 func BenchmarkNumbers(b *testing.B) {
