@@ -15,7 +15,7 @@ func (t *Timeline) Newest(ctx context.Context, n int) ([]Span, error) {
 	spans := []Span{t.All()}
 	if n < t.Records.Len() {
 		f := t.Finder()
-		runs, err := f.allRuns(ctx)
+		runs, err := f.Runs(ctx)
 		if err == nil {
 			spans, err = f.selectNewest(ctx, runs, n)
 		}
@@ -29,7 +29,7 @@ func (t *Timeline) Newest(ctx context.Context, n int) ([]Span, error) {
 // selectNewest returns the part of each run that is among the n newest records. It
 // is a quickselect over all runs at once: edges[i] is where the edge in run i may
 // still be, and each round splits all of them at one record's age.
-func (f *Finder) selectNewest(ctx context.Context, runs []run, n int) ([]Span, error) {
+func (f *Finder) selectNewest(ctx context.Context, runs []Run, n int) ([]Span, error) {
 	edges, cuts := make([]Span, len(runs)), make([]int, len(runs))
 	for i, r := range runs {
 		edges[i] = r.Span
@@ -87,20 +87,20 @@ func total(spans []Span) (records int) {
 }
 
 // within is At for a record of r. It gives a plain record its run's time.
-func (f *Finder) within(r run, number int) (Episode, error) {
+func (f *Finder) within(r Run, number int) (Episode, error) {
 	if f.Kind == episodes.Plain {
-		return Episode{episodes.Header{Steps: 1, Time: r.newest, Flags: episodes.Terminal}, Span{number, number + 1}}, nil
+		return Episode{episodes.Header{Steps: 1, Time: r.Newest, Flags: episodes.Terminal}, Span{number, number + 1}}, nil
 	}
 	return f.At(number)
 }
 
 // firstAfter returns the first record of s, a part of r, that is newer than an
 // episode of another run. If none is, it returns s.End.
-func (f *Finder) firstAfter(r run, s Span, other Episode) (int, error) {
+func (f *Finder) firstAfter(r Run, s Span, other Episode) (int, error) {
 	switch {
-	case r.oldest > other.Time:
+	case r.Oldest > other.Time:
 		return s.Start, nil
-	case r.newest < other.Time:
+	case r.Newest < other.Time:
 		return s.End, nil
 	}
 	for s.Len() > 0 {
@@ -123,7 +123,7 @@ func (e Episode) olderThan(other Episode) bool {
 
 // ByAge visits each episode, oldest first, until visit returns false or an error.
 func (f *Finder) ByAge(ctx context.Context, visit func(Episode) (bool, error)) error {
-	runs, err := f.allRuns(ctx)
+	runs, err := f.Runs(ctx)
 	if err != nil {
 		return err
 	}
@@ -159,7 +159,7 @@ type cursors []cursor
 
 type cursor struct {
 	Episode
-	run run
+	run Run
 }
 
 func (c cursors) Len() int           { return len(c) }

@@ -7,16 +7,16 @@ import (
 	"github.com/larderdb/larder/internal/dataset/episodes"
 )
 
-// run is a span of whole episodes in one shard whose times never fall. A shard that
+// Run is a span of whole episodes in one shard whose times never fall. A shard that
 // writers made is one run, unless the clock went back between two of them. A store
 // that merges others, or keeps its records in key order, may have many.
-type run struct {
+type Run struct {
 	Span
-	oldest, newest int64
+	Oldest, Newest int64
 }
 
-// allRuns returns the runs in record order. They must not be changed.
-func (f *Finder) allRuns(ctx context.Context) ([]run, error) {
+// Runs returns the runs in record order. They must not be changed.
+func (f *Finder) Runs(ctx context.Context) ([]Run, error) {
 	if f.Kind == episodes.Plain {
 		return f.plainRuns()
 	}
@@ -26,7 +26,7 @@ func (f *Finder) allRuns(ctx context.Context) ([]run, error) {
 	if f.runs != nil {
 		return f.runs, nil
 	}
-	all, known := []run{}, make(map[shardName][]run, len(m.runs))
+	all, known := []Run{}, make(map[shardName][]Run, len(m.runs))
 	for _, shard := range f.Records.Shards() {
 		// Go on from where an earlier snapshot of the shard ended.
 		name := shardName{shard.ID, shard.Path}
@@ -46,8 +46,8 @@ func (f *Finder) allRuns(ctx context.Context) ([]run, error) {
 		}
 		for _, r := range found {
 			r.Span = r.shift(-shard.Start)
-			if last := len(runs) - 1; last >= 0 && runs[last].newest <= r.oldest {
-				runs[last].End, runs[last].newest = r.End, r.newest
+			if last := len(runs) - 1; last >= 0 && runs[last].Newest <= r.Oldest {
+				runs[last].End, runs[last].Newest = r.End, r.Newest
 			} else {
 				runs = append(runs, r)
 			}
@@ -64,17 +64,17 @@ func (f *Finder) allRuns(ctx context.Context) ([]run, error) {
 
 // plainRuns returns a run for each store that plain records were first appended to.
 // They have no times of their own, so all are as new as that store's last write.
-func (f *Finder) plainRuns() ([]run, error) {
-	var runs []run
+func (f *Finder) plainRuns() ([]Run, error) {
+	var runs []Run
 	for _, shard := range f.Records.Shards() {
-		runs = append(runs, run{Span: Span{0, shard.Records}.shift(shard.Start)})
+		runs = append(runs, Run{Span: Span{0, shard.Records}.shift(shard.Start)})
 	}
 	return runs, nil
 }
 
 // findRuns divides s into runs. It goes from the end, an episode at a time, or with
 // leap set over all that one writer appended.
-func (f *Finder) findRuns(ctx context.Context, s Span, leap bool) (runs []run, err error) {
+func (f *Finder) findRuns(ctx context.Context, s Span, leap bool) (runs []Run, err error) {
 	for s.Len() > 0 {
 		if err := ctx.Err(); err != nil {
 			return nil, err
@@ -92,10 +92,10 @@ func (f *Finder) findRuns(ctx context.Context, s Span, leap bool) (runs []run, e
 				return nil, err
 			}
 		}
-		if i := len(runs) - 1; i >= 0 && last.Time <= runs[i].oldest {
-			runs[i].Start, runs[i].oldest = first.Start, first.Time
+		if i := len(runs) - 1; i >= 0 && last.Time <= runs[i].Oldest {
+			runs[i].Start, runs[i].Oldest = first.Start, first.Time
 		} else {
-			runs = append(runs, run{Span{first.Start, last.End}, first.Time, last.Time})
+			runs = append(runs, Run{Span{first.Start, last.End}, first.Time, last.Time})
 		}
 		s.End = first.Start
 	}
@@ -103,26 +103,33 @@ func (f *Finder) findRuns(ctx context.Context, s Span, leap bool) (runs []run, e
 	return runs, nil
 }
 
-// probes is how many episodes firstOfRun looks at. The format page fixes it.
+// probes is how many episodes must be in place for a leap over all between them.
 const probes = 4
 
-// firstOfRun returns the earliest episode, from record floor on, that the same writer
-// appended before last. If the episodes that it looks at on the way have moved since
-// they were written, it returns last.
+// firstOfRun returns an early episode, from record floor on, that the same writer
+// appended before last, or else last. Where episodes have been moved or deleted since
+// they were written, it tries ever shorter leaps.
 func (f *Finder) firstOfRun(last Episode, floor int) (Episode, error) {
 	distance := int(min(max(last.Before, 0), int64(last.Start-floor)))
-	first := last
-	for i := 1; i <= probes && distance > 0; i++ {
-		e, err := f.At(last.Start - distance*i/probes)
-		if err != nil {
-			return last, err
+	for ; distance > 0; distance /= probes {
+		if first, ok, err := f.leap(last, distance); ok || err != nil {
+			return first, err
 		}
-		if !inPlace(e, last) || e.Time > first.Time {
-			return last, nil
+	}
+	return last, nil
+}
+
+// leap returns the episode so many records before last, if all seems to be in place.
+func (f *Finder) leap(last Episode, distance int) (first Episode, ok bool, err error) {
+	first = last
+	for i := 1; i <= probes; i++ {
+		e, err := f.At(last.Start - distance*i/probes)
+		if err != nil || !inPlace(e, last) || e.Time > first.Time {
+			return last, false, err
 		}
 		first = e
 	}
-	return first, nil
+	return first, true, nil
 }
 
 // inPlace reports whether one writer appended both episodes, this far apart.

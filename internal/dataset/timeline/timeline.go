@@ -37,14 +37,14 @@ type Timeline struct {
 	Metadata map[string]string
 
 	memory *memory
-	runs   []run // guarded by memory.mu, and nil until they are found
+	runs   []Run // guarded by memory.mu, and nil until they are found
 }
 
 // memory is what the timelines of one dataset have found out about its shards, so
 // that each need read only what is new. It counts records from the shard's start.
 type memory struct {
 	mu          sync.Mutex
-	runs        map[shardName][]run
+	runs        map[shardName][]Run
 	generations map[shardName][]stretch
 }
 
