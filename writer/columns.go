@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/format/tensor"
 	"github.com/larderdb/larder/internal/dataset/record"
 	"github.com/larderdb/larder/kv"
@@ -77,7 +78,15 @@ func (c Column) row(i int) tensor.Tensor {
 
 // PutColumns is [Writer.PutBatch] for records that are held a field at a time,
 // and is faster for small ones. There is a key for each record, or keys is nil.
+//
+// If these are the dataset's first records and it has no declared schema, a column
+// with Offsets or Rows makes a field whose first axis is ragged, as is any other axis
+// on which its Rows differ.
 func (w *Writer) PutColumns(keys []string, columns Columns) error {
+	return w.timer.around(func() error { return w.putColumns(keys, columns) })
+}
+
+func (w *Writer) putColumns(keys []string, columns Columns) error {
 	n, err := columns.Len()
 	if err == nil && keys != nil && len(keys) != n {
 		err = fmt.Errorf("there are %d keys for %d records", len(keys), n)
@@ -88,7 +97,8 @@ func (w *Writer) PutColumns(keys []string, columns Columns) error {
 	if keys == nil {
 		keys = make([]string, n)
 	}
-	if p := w.settled.Load(); p != nil {
+	p := w.settled.Load()
+	if p != nil {
 		if stacks, ok := p.stacks(keys, columns); ok {
 			return p.writeStacks(w.store, keys, stacks)
 		}
@@ -100,7 +110,36 @@ func (w *Writer) PutColumns(keys []string, columns Columns) error {
 	}
 	defer w.samples.Put(buffer)
 	defer buffer.clear(n)
-	return w.PutBatch(buffer.fill(keys, columns))
+	records := buffer.fill(keys, columns)
+	if p != nil {
+		return p.write(w.store, records)
+	}
+	return w.begin(records, columns.schema(records))
+}
+
+// schema returns the fields that the columns' records suggest, or nil if they suggest none.
+func (c Columns) schema(records []Record) format.Schema {
+	if len(records) == 0 {
+		return nil
+	}
+	schema, err := format.SchemaOf(records[0].Sample)
+	if err != nil {
+		return nil // the first sample is then refused for the same cause
+	}
+	for _, f := range schema {
+		column := c[f.Name]
+		if len(f.Shape) > 0 && (column.Offsets != nil || column.Rows != nil) {
+			f.Shape[0] = format.Ragged
+		}
+		for _, row := range column.Rows {
+			for axis, length := range row.Shape() {
+				if axis < len(f.Shape) && length != f.Shape[axis] {
+					f.Shape[axis] = format.Ragged
+				}
+			}
+		}
+	}
+	return schema
 }
 
 // stacks returns the columns in the schema's order, if they are acceptable and

@@ -79,3 +79,28 @@ func TestBadColumnsAreRefusedWhole(t *testing.T) {
 	_, stored := w.Store()
 	assert.Zero(t, stored)
 }
+
+func TestFirstColumnsGiveRaggedFields(t *testing.T) {
+	w, err := writer.Open(filepath.Join(t.TempDir(), "a.bin"), kv.Create)
+	require.NoError(t, err)
+	defer w.Close()
+	columns := threeRows()
+	narrow, wide := tensor.New([]int8{1, 2}, 1, 1, 2), tensor.New([]int8{1, 2, 3, 4}, 1, 2, 2)
+	columns["rows"] = writer.Column{Rows: []tensor.Tensor{narrow, wide, narrow}}
+	require.NoError(t, w.PutColumns(nil, columns))
+	rows := format.Field{Name: "rows", DType: tensor.Int8, Shape: []int{format.Ragged, format.Ragged, 2}}
+	assert.True(t, w.Schema().Equal(append(format.Schema{rows}, columnSchema...)), w.Schema())
+}
+
+func TestRequiredFields(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "a.bin")
+	w, err := writer.Open(path, kv.Create, writer.Schema(columnSchema[:2]), writer.Require(columnSchema[1:]...))
+	require.NoError(t, err)
+	assert.Equal(t, []string{"list", "none", "grid"}, w.Schema().Names())
+	require.NoError(t, w.Close())
+
+	_, err = writer.Open(path, kv.Append, writer.Require(format.Field{Name: "more"}))
+	assert.ErrorContains(t, err, "needs the field")
+	_, err = writer.Open(path, kv.Append, writer.Schema(columnSchema), writer.Require(format.Field{Name: "grid"}))
+	assert.ErrorContains(t, err, "that name is taken")
+}

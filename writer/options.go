@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
+	"time"
 
 	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/format/tensor"
@@ -23,6 +25,9 @@ type config struct {
 	backend   string
 	overwrite bool
 	sharding  *store.Sharding
+
+	required   format.Schema
+	flushEvery time.Duration
 }
 
 func newConfig(options []Option) (config, error) {
@@ -37,6 +42,15 @@ func newConfig(options []Option) (config, error) {
 	if c.sharding != nil && c.sharding.Size < 0 {
 		return c, fmt.Errorf("shard size %d is negative", c.sharding.Size)
 	}
+	if c.flushEvery < 0 {
+		return c, fmt.Errorf("flush interval %v is negative", c.flushEvery)
+	}
+	if c.schema != nil {
+		var err error
+		if c.schema, err = withRequired(c.schema, c.required); err != nil {
+			return c, err
+		}
+	}
 	if _, err := new(catalog.Catalog).MetadataRecords(c.Metadata); err != nil {
 		return c, err
 	}
@@ -48,6 +62,44 @@ func newConfig(options []Option) (config, error) {
 func Schema(schema format.Schema) Option {
 	schema = append(format.Schema{}, catalog.CloneSchema(schema)...)
 	return func(c *config) { c.schema = schema }
+}
+
+// Require names fields that the dataset must have beside its own, for a package that
+// adds them to its callers' samples. They come first in a declared [Schema], which
+// need not list them.
+func Require(fields ...format.Field) Option {
+	fields = catalog.CloneSchema(fields)
+	return func(c *config) { c.required = append(c.required, fields...) }
+}
+
+// withRequired returns the required fields, and then the other declared ones.
+func withRequired(declared, required format.Schema) (format.Schema, error) {
+	all := append(format.Schema{}, required...)
+	for _, f := range declared {
+		if i := required.Index(f.Name); i < 0 {
+			all = append(all, f)
+		} else if !f.Equal(required[i]) {
+			return nil, fmt.Errorf("the schema has %v, but that name is taken by %v; give the field another", f, required[i])
+		}
+	}
+	return all, nil
+}
+
+// checkRequired returns an error unless the schema of some store has the required fields.
+func (c *config) checkRequired(schema format.Schema) error {
+	for _, f := range c.required {
+		if !slices.ContainsFunc(schema, f.Equal) {
+			return fmt.Errorf("the schemas differ: the writer needs the field %v, but the dataset has %q", f, schema.Names())
+		}
+	}
+	return nil
+}
+
+// FlushEvery flushes in the background, so that no record waits longer than this for
+// a [Writer.Flush] to begin. While such flushes fail, writes are refused with their
+// error. Zero turns it off.
+func FlushEvery(interval time.Duration) Option {
+	return func(c *config) { c.flushEvery = interval }
 }
 
 // Metadata stores entries with the dataset, as [Writer.AddMetadata] does.

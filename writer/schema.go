@@ -143,6 +143,9 @@ func (c *config) suit(schema format.Schema) error {
 	if err := schema.Validate(); err != nil {
 		return err
 	}
+	if err := c.checkRequired(schema); err != nil {
+		return err
+	}
 	for _, name := range slices.Sorted(maps.Keys(c.Precision)) {
 		i := schema.Index(name)
 		if i < 0 {

@@ -44,6 +44,7 @@ type Writer struct {
 	path   string
 	config config
 	store  store.Writer
+	timer  *flushTimer // nil without FlushEvery
 
 	// settled is the plan for all further records. Once it is set, writes take no
 	// lock here. Until then they go through begin.
@@ -94,6 +95,9 @@ func OpenContext(ctx context.Context, path string, mode kv.Mode, options ...Opti
 	if err != nil {
 		return nil, errors.Join(err, w.store.Close())
 	}
+	if config.flushEvery > 0 {
+		w.timer = newFlushTimer(config.flushEvery, w.Flush)
+	}
 	return w, nil
 }
 
@@ -112,18 +116,22 @@ func (w *Writer) PutTensor(key string, t tensor.Tensor) error {
 var openSchema = format.Schema{{Name: tensorField}}
 
 func (w *Writer) put(key string, sample Sample, schema format.Schema) error {
-	if p := w.settled.Load(); p != nil {
-		return p.writeOne(w.store, key, sample)
-	}
-	return w.begin([]Record{{Key: key, Sample: sample}}, schema)
+	return w.timer.around(func() error {
+		if p := w.settled.Load(); p != nil {
+			return p.writeOne(w.store, key, sample)
+		}
+		return w.begin([]Record{{Key: key, Sample: sample}}, schema)
+	})
 }
 
 // PutBatch appends all of the records or none, also across a crash.
 func (w *Writer) PutBatch(records []Record) error {
-	if p := w.settled.Load(); p != nil {
-		return p.write(w.store, records)
-	}
-	return w.begin(records, nil)
+	return w.timer.around(func() error {
+		if p := w.settled.Load(); p != nil {
+			return p.write(w.store, records)
+		}
+		return w.begin(records, nil)
+	})
 }
 
 // AddMetadata stores entries with the dataset. An entry replaces an earlier one
@@ -138,7 +146,7 @@ func (w *Writer) AddMetadata(entries map[string]string) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", w.path, err)
 	}
-	return w.reserve(records...)
+	return w.timer.around(func() error { return w.reserve(records...) })
 }
 
 // Metadata returns a copy of the store's metadata.
@@ -168,10 +176,11 @@ func (w *Writer) Flush() error {
 		err = w.releaseEarly()
 	}
 	w.mu.Unlock()
-	if err != nil {
-		return err
+	if err == nil {
+		err = w.store.Flush()
 	}
-	return w.store.Flush()
+	w.timer.note(err)
+	return err
 }
 
 // Close flushes and releases the store. It is safe to call twice, and on the nil
@@ -180,6 +189,7 @@ func (w *Writer) Close() error {
 	if w == nil {
 		return nil
 	}
+	w.timer.stop()
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.awaitTraining()
