@@ -4,6 +4,8 @@ import (
 	"encoding/binary"
 	"io"
 	"path/filepath"
+	"runtime"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -86,4 +88,16 @@ func TestWriteRefuses(t *testing.T) {
 func FuzzOpen(f *testing.F) {
 	arrays := arraytest.Every([]tensor.DType{tensor.Int16})
 	arraytest.Fuzz(f, Open, Sniff, arraytest.Encode(f, Write, arrays, format.Options{Metadata: map[string]string{"k": "v"}}))
+}
+
+func TestLongListsAreRefusedWhileTheyAreRead(t *testing.T) {
+	ones := strings.Repeat("1,", 1<<20)
+	for _, members := range []string{`"shape":[` + ones + `1],"data_offsets":[0,1]`, `"shape":[],"data_offsets":[` + ones + `1]`} {
+		data := file(`{"a":{"dtype":"U8",`+members+`}}`, "x")
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		arraytest.RefusesAsTooLarge(t, Open, data)
+		runtime.ReadMemStats(&after)
+		require.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(8*len(data)))
+	}
 }

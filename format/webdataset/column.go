@@ -57,8 +57,9 @@ func (e encoding) decode(data []byte) (tensor.Tensor, error) {
 
 // column is the members that have one suffix.
 type column struct {
-	suffix   string
-	encoding encoding
+	suffix    string
+	encoding  encoding
+	described *describedField // nil in other programs' files
 	// What the first reading found. A misfit says why the extension was not followed.
 	field   format.Field
 	samples int
@@ -67,8 +68,6 @@ type column struct {
 	data    []byte
 	present bool
 }
-
-func newColumn(suffix string) *column { return &column{suffix: suffix, encoding: encodingOf(suffix)} }
 
 // observe widens the field to hold the current sample's member.
 func (c *column) observe(key string) {
@@ -103,17 +102,20 @@ func (c *column) observe(key string) {
 	c.samples++
 }
 
-func (c *column) column(about description) records.Column {
-	field, described := about.Fields[c.suffix]
-	if !described {
-		field = c.field
-		field.Name = c.suffix
+// settled returns the column as the first reading left it.
+func (c *column) settled() records.Column {
+	column := records.Column{Field: c.field, Present: c.samples, Value: c.value}
+	column.Name = c.suffix
+	if c.described != nil {
+		column.Field, column.Masked = c.described.Field, c.described.Masked
 	}
-	return records.Column{Field: field, Present: c.samples, Value: func() (tensor.Tensor, bool, error) {
-		if !c.present {
-			return tensor.Tensor{}, false, nil
-		}
-		t, err := c.encoding.decode(c.data)
-		return t, true, err
-	}}
+	return column
+}
+
+func (c *column) value() (_ tensor.Tensor, present bool, _ error) {
+	if !c.present {
+		return tensor.Tensor{}, false, nil
+	}
+	t, err := c.encoding.decode(c.data)
+	return t, true, err
 }

@@ -2,6 +2,7 @@ package webdataset
 
 import (
 	"archive/tar"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"net/url"
@@ -23,9 +24,17 @@ const (
 // description is what file names cannot say of an export. It is the JSON in the
 // comment of a global header. In other programs' files it is the zero value.
 type description struct {
-	// Fields gives the field of each suffix, in lower case.
-	Fields   map[string]format.Field `json:"larder_fields"`
-	Metadata map[string]string       `json:"larder_metadata,omitempty"`
+	Fields   []describedField  `json:"larder_fields"`
+	Metadata map[string]string `json:"larder_metadata,omitempty"`
+}
+
+// describedField is the field whose files have a suffix.
+type describedField struct {
+	format.Field
+	// Suffix is in lower case.
+	Suffix string `json:"suffix"`
+	// Masked is set if the field had a mask, and so has no file where that was false.
+	Masked bool `json:"masked,omitempty"`
 }
 
 func (d description) header() (*tar.Header, error) {
@@ -39,12 +48,21 @@ func (d description) header() (*tar.Header, error) {
 	return &tar.Header{Typeflag: tar.TypeXGlobalHeader, PAXRecords: map[string]string{commentKey: string(text)}}, nil
 }
 
-// parse takes the description from a header, unless the comment is another program's.
-func (d *description) parse(h *tar.Header) {
-	var found description
-	if json.Unmarshal([]byte(h.PAXRecords[commentKey]), &found) == nil && found.Fields != nil {
-		*d = found
+// describe takes the description from a header, unless the comment is another program's.
+func (r *reader) describe(h *tar.Header) error {
+	var about description
+	if json.Unmarshal([]byte(h.PAXRecords[commentKey]), &about) != nil || about.Fields == nil {
+		return nil //nolint:nilerr // a comment may be any text
 	}
+	r.about = about
+	for _, f := range about.Fields {
+		c, err := r.column(f.Suffix)
+		if err := cmp.Or(err, format.Schema{f.Field}.Validate()); err != nil {
+			return err
+		}
+		c.described = &f
+	}
+	return nil
 }
 
 // restoreKey undoes escapeKey.

@@ -75,17 +75,27 @@ func explain(err error) error {
 	return err
 }
 
-func (r *reader) readMember(m *member) (err error) {
-	c := r.bySuffix[m.suffix]
+// column returns the column of a suffix, which it adds if that is new.
+func (r *reader) column(suffix string) (*column, error) {
+	if c := r.bySuffix[suffix]; c != nil {
+		return c, nil
+	}
+	if len(r.columns) == maxFields {
+		return nil, &kv.LimitError{What: "count of different extensions", Size: maxFields + 1, Limit: maxFields}
+	}
+	c := &column{suffix: suffix, encoding: encodingOf(suffix)}
+	r.columns = append(r.columns, c)
+	r.bySuffix[suffix] = c
+	return c, nil
+}
+
+func (r *reader) readMember(m *member) error {
+	c, err := r.column(m.suffix)
 	switch {
+	case err != nil:
+		return err
 	case m.size > maxSampleSize-int64(len(r.data)):
 		return &kv.LimitError{What: "sample size", Size: max(m.size, m.size+int64(len(r.data))), Limit: maxSampleSize}
-	case c == nil && len(r.columns) == maxFields:
-		return &kv.LimitError{What: "count of different extensions", Size: maxFields + 1, Limit: maxFields}
-	case c == nil:
-		c = newColumn(m.suffix)
-		r.columns = append(r.columns, c)
-		r.bySuffix[m.suffix] = c
 	case c.present:
 		return errors.New("its sample has two files with this extension")
 	}
@@ -118,7 +128,9 @@ func (r *reader) findMember() error {
 		isFile := h.Typeflag == tar.TypeReg || h.Typeflag == tar.TypeGNUSparse
 		switch {
 		case h.Typeflag == tar.TypeXGlobalHeader:
-			r.about.parse(h)
+			if err := r.describe(h); err != nil {
+				return err
+			}
 		case h.Typeflag == tar.TypeDir || clutter.MatchString(name):
 		case isFile && suffix != "":
 			r.next = &member{name: name, key: folder + stem, suffix: strings.ToLower(suffix), size: h.Size}

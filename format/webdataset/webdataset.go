@@ -96,7 +96,7 @@ func scan(file *records.File, opts records.Options) (format.Source, error) {
 			seen[hash] = true
 		}
 	}
-	if found.Records == 0 {
+	if found.Records == 0 && r.about.Fields == nil {
 		return nil, errors.New("it holds no samples, which are files named as in 0001.jpg")
 	}
 	if r.skipped > 0 {
@@ -106,7 +106,7 @@ func scan(file *records.File, opts records.Options) (format.Source, error) {
 		if returns != "" && c.samples < found.Records && r.about.Fields == nil {
 			return nil, fmt.Errorf("the files of the sample %.200q do not follow each other; pack them again with tar --sort=name", returns)
 		}
-		column := c.column(r.about)
+		column := c.settled()
 		if c.misfit != nil && opts.Wants(column.Name) {
 			opts.Notef("%s: %q is read as %v, since %v", file.Path, column.Name, column.DType, c.misfit)
 		}

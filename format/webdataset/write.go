@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"strings"
 
 	"github.com/larderdb/larder/format"
@@ -20,8 +21,9 @@ import (
 )
 
 // Write writes a file named KEY.FIELD for each value. Unless the field's name has
-// an extension that suits it, an integer adds ".cls", a string ".txt", bytes nothing
-// and any other value ".npy". Where FIELD.valid is false, the file is left out.
+// an extension that suits it, an integer adds ".cls", a string ".txt", and any other
+// value but bytes ".npy". Bytes add ".png", ".jpg" or ".flac" if the first sample's are
+// such a file. A scalar has no file where FIELD.valid is false.
 //
 // A sample with no key gets its number. What WebDataset or a file system would
 // misread in a key, such as a dot, is spelled %XX. The schema and the metadata go
@@ -32,11 +34,18 @@ func Write(w io.Writer, src format.Source, opts format.Options) error {
 		return err
 	}
 	out := &writer{tar: tar.NewWriter(w), opts: opts}
-	if err := out.begin(src); err != nil {
-		return err
-	}
 	keyed := &keyedSource{Source: src}
-	err = table.Each(keyed, opts, func(row []tensor.Tensor) error { return out.writeSample(keyed.key, row) })
+	err = table.Each(keyed, opts, func(row []tensor.Tensor) error {
+		if out.samples == 0 {
+			if err := out.begin(src, row); err != nil {
+				return err
+			}
+		}
+		return out.writeSample(keyed.key, row)
+	})
+	if err == nil && out.samples == 0 {
+		err = out.begin(src, make([]tensor.Tensor, len(src.Schema())))
+	}
 	if err != nil {
 		return err
 	}
@@ -70,8 +79,8 @@ type writer struct {
 	buf     bytes.Buffer
 }
 
-// begin names the outputs, and writes the description.
-func (w *writer) begin(src format.Source) error {
+// begin names the outputs after the schema and the first row, and writes the description.
+func (w *writer) begin(src format.Source, first []tensor.Tensor) error {
 	schema := src.Schema()
 	if len(schema) > maxFields {
 		return &kv.LimitError{What: "field count", Size: int64(len(schema)), Limit: maxFields}
@@ -79,20 +88,24 @@ func (w *writer) begin(src format.Source) error {
 	masks, isMask := make([]int, len(schema)), map[int]bool{}
 	for at, f := range schema {
 		masks[at] = -1
-		if i := schema.Index(f.Name + records.ValidSuffix); i >= 0 && !isMask[at] && schema[i].DType == tensor.Bool && len(schema[i].Shape) == 0 {
+		// Only a scalar comes back in its own shape from a file that is not there.
+		scalar := !f.IsOpen() && len(f.Shape) == 0 && !strings.HasSuffix(f.Name, records.ValidSuffix)
+		if i := schema.Index(f.Name + records.ValidSuffix); scalar && i >= 0 && schema[i].DType == tensor.Bool && len(schema[i].Shape) == 0 {
 			masks[at], isMask[i] = i, true
 		}
 	}
-	about := description{Fields: map[string]format.Field{}, Metadata: table.Metadata(src, w.opts)}
+	about := description{Metadata: table.Metadata(src, w.opts)}
+	nameOf := map[string]string{}
 	for at, f := range schema {
 		if isMask[at] {
 			continue
 		}
-		suffix := suffixOf(f)
-		if other, taken := about.Fields[strings.ToLower(suffix)]; taken {
-			return fmt.Errorf("fields %q and %q would both be files that end in .%s; leave one out with --fields", other.Name, f.Name, suffix)
+		suffix := suffixOf(f, first[at])
+		if other, taken := nameOf[strings.ToLower(suffix)]; taken {
+			return fmt.Errorf("fields %q and %q would both be files that end in .%s; leave one out with --fields", other, f.Name, suffix)
 		}
-		about.Fields[strings.ToLower(suffix)] = f
+		nameOf[strings.ToLower(suffix)] = f.Name
+		about.Fields = append(about.Fields, describedField{f, strings.ToLower(suffix), masks[at] >= 0})
 		w.outputs = append(w.outputs, output{f.Name, suffix, at, masks[at]})
 	}
 	header, err := about.header()
@@ -102,8 +115,14 @@ func (w *writer) begin(src format.Source) error {
 	return w.tar.WriteHeader(header)
 }
 
+// mediaExtensions are those that loaders need in order to decode a file, by its first bytes.
+var mediaExtensions = map[string]string{"\x89PNG\r\n": ".png", "\xff\xd8\xff": ".jpg", "fLaC": ".flac"}
+
+// mediaNames matches the name of a field that has such an extension, or any other.
+var mediaNames = regexp.MustCompile(`(?i)\.|^(png|jpe?g|flac)$`)
+
 // suffixOf returns what follows the key in the names of a field's files.
-func suffixOf(f format.Field) string {
+func suffixOf(f format.Field, first tensor.Tensor) string {
 	want, extension := asArray, ".npy"
 	switch {
 	case f.IsOpen() || len(f.Shape) > 0:
@@ -116,7 +135,12 @@ func suffixOf(f format.Field) string {
 	}
 	suffix := escape(f.Name, "/")
 	if encodingOf(strings.ToLower(suffix)) != want {
-		suffix += extension
+		return suffix + extension
+	}
+	for start, extension := range mediaExtensions {
+		if want == asBytes && bytes.HasPrefix(first.Bytes(), []byte(start)) && !mediaNames.MatchString(suffix) {
+			return suffix + extension
+		}
 	}
 	return suffix
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
@@ -17,6 +18,7 @@ import (
 	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/format/tensor"
 	"github.com/larderdb/larder/internal/files/arrayio"
+	"github.com/larderdb/larder/internal/sys/vfs"
 )
 
 // The rows in a chunk of strings are estimated from a sample, and bounded in case
@@ -80,6 +82,15 @@ func (w *writer) write(arrays []format.Array) (err error) {
 		if err := w.writeArray(a); err != nil {
 			return arrayio.Named(a.Field().Name, err)
 		}
+	}
+	err = filepath.WalkDir(w.root, func(dir string, entry fs.DirEntry, err error) error {
+		if err != nil || !entry.IsDir() {
+			return err
+		}
+		return vfs.OS.SyncDir(dir)
+	})
+	if err != nil {
+		return err
 	}
 	// This comes last, so that a folder that a crash left is not a group.
 	return w.writeGroup(w.root, w.opts.Metadata)

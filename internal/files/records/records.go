@@ -45,6 +45,8 @@ type Column struct {
 	format.Field
 	// Present counts those records.
 	Present int
+	// Masked is set if the file itself says that the field has a mask.
+	Masked bool
 	// Value returns the current record's value, if it has one.
 	Value func() (_ tensor.Tensor, present bool, _ error)
 }
@@ -113,19 +115,19 @@ func (s *source) add(c column, opts Options) error {
 		c.DType = dtype
 	}
 	missing := s.Records - c.Present
-	if missing > 0 {
+	if missing > 0 || c.Masked {
 		c.mask = c.Name + ValidSuffix
 		c.Field, c.absent = allowAbsence(c.Field)
 	}
 	s.schema = append(s.schema, c.Field)
-	if missing > 0 {
+	if c.mask != "" {
 		s.schema = append(s.schema, format.Field{Name: c.mask, DType: tensor.Bool})
 	}
 	if !opts.Wants(c.Name) {
 		return nil
 	}
 	s.columns = append(s.columns, c)
-	if missing == 0 {
+	if missing == 0 || c.Masked {
 		return nil
 	}
 	standIn := "empty"
