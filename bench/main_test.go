@@ -56,6 +56,8 @@ var races = []struct {
 	{"Shuffled/tensors", shuffledTensors},
 	{"Shuffled/shards", shuffledShards},
 	{"Shuffled/cold", shuffledCold},
+	{"Views/images", func(l *lab) race { return views(l, l.images()) }},
+	{"Views/chess", func(l *lab) race { return views(l, l.chess()) }},
 	{"Scan/images", scanImages},
 	{"Lookup/images", lookupImages},
 	{"Open/counters", openCounters},
@@ -80,6 +82,7 @@ var races = []struct {
 }
 
 func BenchmarkShuffled(b *testing.B) { benchmark(b) }
+func BenchmarkViews(b *testing.B)    { benchmark(b) }
 func BenchmarkScan(b *testing.B)     { benchmark(b) }
 func BenchmarkLookup(b *testing.B)   { benchmark(b) }
 func BenchmarkOpen(b *testing.B)     { benchmark(b) }

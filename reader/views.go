@@ -77,6 +77,8 @@ type node struct {
 	name, digest string
 	// datasets lists the pinned datasets below the node, from left to right.
 	datasets []*pinnedDataset
+	// endless is set in a mix, which has other records in each epoch.
+	endless bool
 	// recipe made the node, as its output number.
 	recipe recipe
 	output int
@@ -152,8 +154,9 @@ func (r recipe) nodes(ctx context.Context, inputs []*node) ([]*node, error) {
 		hash := sha256.New()
 		_, _ = fmt.Fprintln(hash, r.name, strings.Join(digests, " "))
 		a.describe(hash)
+		_, endless := a.(interface{ laterEpochs() })
 		nodes[i] = &node{
-			arrangement: a, inputs: inputs, datasets: datasets, recipe: r, output: i,
+			arrangement: a, endless: endless, inputs: inputs, datasets: datasets, recipe: r, output: i,
 			name: r.name + "(" + strings.Join(names, ", ") + ")", digest: fmt.Sprintf("%.16x", hash.Sum(nil)),
 		}
 		for _, input := range inputs {

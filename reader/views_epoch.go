@@ -43,7 +43,7 @@ func (v *View) begin(ctx context.Context, e *epoch) (err error) {
 	}
 	// Each epoch of a mix is the next stretch of its endless sequence.
 	first := 0
-	if n.endless() {
+	if n.endless {
 		if e.state.Epoch >= math.MaxInt/2/n.len() {
 			return fmt.Errorf("%s: epoch %d is too high for a mix of %d records", n.path(), e.state.Epoch, n.len())
 		}

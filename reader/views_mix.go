@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/larderdb/larder/internal/dataset/catalog"
+	"github.com/larderdb/larder/internal/dataset/record"
 	"github.com/larderdb/larder/internal/dataset/shuffle"
 )
 
@@ -165,14 +166,8 @@ func (d *draws) len() int             { return d.Len() }
 func (d *draws) shardCounts() []int   { return nil }
 func (d *draws) describe(w io.Writer) { _, _ = fmt.Fprintln(w, d.seed, d.sizes, d.counts) }
 
-// endless reports whether the node has other records in each epoch.
-func (n *node) endless() bool {
-	switch n.arrangement.(type) {
-	case *mixture, *balanced:
-		return true
-	}
-	return false
-}
+// laterEpochs marks the arrangements that have other records in each epoch.
+func (d *draws) laterEpochs() {}
 
 // balanced is a mix of lists of one input's records.
 type balanced struct {
@@ -191,16 +186,10 @@ func (m *balanced) describe(w io.Writer) {
 }
 
 func (m *balanced) fill(b *Batch, numbers []int) error {
-	// Two loops, so that the lookups' cache misses overlap.
-	classes := b.buffers.sources[:0]
-	for i, position := range numbers {
-		class, _, number := m.At(position)
-		classes, numbers[i] = append(classes, class), number
+	b.buffers.draws = m.Draws(b.buffers.draws, numbers)
+	for i, d := range b.buffers.draws {
+		numbers[i] = m.classes[d.Source].at(d.Number)
 	}
-	for i, class := range classes {
-		numbers[i] = m.classes[class].at(numbers[i])
-	}
-	b.buffers.sources = classes
 	return m.input.fill(b, numbers)
 }
 
@@ -221,18 +210,17 @@ func (m *mixture) fill(b *Batch, numbers []int) error {
 
 	// Sort the rows by input. A pass over a mix is an epoch of it.
 	s := &b.buffers
-	s.sources = s.sources[:0]
+	s.draws, s.rows = m.Draws(s.draws, numbers), s.rows[:0]
 	for _, part := range parts {
 		part.buffers.numbers = part.buffers.numbers[:0]
 	}
-	for _, position := range numbers {
-		source, pass, number := m.At(position)
-		if m.inputs[source].endless() {
-			number += pass * m.sizes[source]
+	for _, d := range s.draws {
+		if m.inputs[d.Source].endless {
+			d.Number += d.Pass * m.sizes[d.Source]
 		}
-		s.sources = append(s.sources, source)
-		wanted := &parts[source].buffers.numbers
-		*wanted = append(*wanted, number)
+		wanted := &parts[d.Source].buffers.numbers
+		s.rows = append(s.rows, record.Pick{Column: d.Source, Row: len(*wanted)})
+		*wanted = append(*wanted, d.Number)
 	}
 
 	// Read each input's rows at once, which is what makes a store fast.
@@ -246,17 +234,23 @@ func (m *mixture) fill(b *Batch, numbers []int) error {
 
 	// Put them in the order that was asked for.
 	for k := range b.columns {
-		b.columns[k].Grow(len(numbers))
-	}
-	s.next = append(s.next[:0], make([]int, len(parts))...)
-	for _, source := range s.sources {
-		part, row := parts[source], s.next[source]
-		s.next[source]++
-		for k := range b.columns {
-			b.columns[k].AppendRow(&part.columns[k], row)
+		s.columns = s.columns[:0]
+		for _, part := range parts {
+			s.columns = append(s.columns, part.columnAt(k))
 		}
-		b.keys = append(b.keys, part.Key(row)...)
+		b.columns[k].AppendRows(s.columns, s.rows)
+	}
+	for _, r := range s.rows {
+		b.keys = append(b.keys, parts[r.Column].Key(r.Row)...)
 		b.keyEnds = append(b.keyEnds, len(b.keys))
 	}
 	return b.finishParts(m.inputs)
+}
+
+// columnAt returns column k, or nil if the Batch has never been filled.
+func (b *Batch) columnAt(k int) *record.Column {
+	if k >= len(b.columns) {
+		return nil
+	}
+	return &b.columns[k]
 }

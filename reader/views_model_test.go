@@ -99,9 +99,10 @@ func mixed(v *reader.View, inputs []modelled, weights []float64, options reader.
 	mix := shuffle.NewMix(options.Seed, sizes, shuffle.Apportion(weights, options.Length))
 	known := map[int][]int{}
 	return modelled{Source: v, ids: func(epoch int) []int {
-		for i := len(known[epoch]); i < options.Length; i++ {
-			source, pass, number := mix.At(epoch*options.Length + i)
-			known[epoch] = append(known[epoch], inputs[source].ids(pass)[number])
+		if known[epoch] == nil {
+			for _, d := range mix.Draws(nil, span(epoch*options.Length, (epoch+1)*options.Length)) {
+				known[epoch] = append(known[epoch], inputs[d.Source].ids(d.Pass)[d.Number])
+			}
 		}
 		return known[epoch]
 	}}

@@ -11,6 +11,8 @@ import (
 
 	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/internal/dataset/catalog"
+	"github.com/larderdb/larder/internal/dataset/record"
+	"github.com/larderdb/larder/internal/dataset/shuffle"
 	"github.com/larderdb/larder/internal/store"
 	"github.com/larderdb/larder/kv"
 )
@@ -84,8 +86,10 @@ type viewBuffers struct {
 	parts  []*Batch
 	owner  arrangement
 	schema *book
-	// sources has the input of each row of a mix, and next each input's next row.
-	sources, next []int
+	// A mix's draws, where each is among the parts, and one column of each part.
+	draws   []shuffle.Draw
+	rows    []record.Pick
+	columns []*record.Column
 }
 
 // beginParts empties b for the rows of a mix or a join, and returns a Batch for each

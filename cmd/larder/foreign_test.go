@@ -13,7 +13,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/larderdb/larder/cmd/larder/internal/measure"
 	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/internal/test/testenv"
 	"github.com/larderdb/larder/reader"
@@ -104,7 +103,7 @@ func TestFashionMNIST(t *testing.T) {
 			idx := ok(t, "export train.bin - --to idx --fields image").stdout
 			require.Equal(t, pixels, fmt.Sprintf("%x", sha256.Sum256([]byte(idx[header:]))))
 
-			var result measure.Result
+			var result benchResult
 			require.NoError(t, json.Unmarshal([]byte(ok(t, "bench train.bin --json --time 10ms").stdout), &result))
 			require.InEpsilon(t, 785, result.BytesPerSecond/result.RecordsPerSecond, 1e-9)
 		})

@@ -1,12 +1,44 @@
 package record
 
-// AppendRow adds a copy of row i of another Column of the same field.
-func (c *Column) AppendRow(from *Column, i int) {
-	if c.size >= 0 {
-		copy(c.extend(c.size), from.data[i*c.size:])
-		c.rows++
-		return
+// Pick names a row of one of several Columns.
+type Pick struct{ Column, Row int }
+
+// AppendRows adds copies of rows of other Columns of the same field.
+func (c *Column) AppendRows(from []*Column, picks []Pick) {
+	switch {
+	case c.size >= 0:
+		to := c.extend(len(picks) * c.size)
+		for i, p := range picks {
+			copy(to[i*c.size:][:c.size], from[p.Column].data[p.Row*c.size:])
+		}
+		c.rows += len(picks)
+	case len(c.Shape) == 1 && c.DType.Size() > 0:
+		c.appendVectors(from, picks)
+	default:
+		for _, p := range picks {
+			c.appendRow(from[p.Column], p.Row)
+		}
 	}
+}
+
+// appendVectors is appendRow for the commonest ragged field: numbers on one axis.
+func (c *Column) appendVectors(from []*Column, picks []Pick) {
+	if c.rows == 0 {
+		c.offsets = append(c.offsets[:0], 0)
+	}
+	width, total := c.DType.Size(), c.offsets[c.rows]
+	for _, p := range picks {
+		source := from[p.Column]
+		start, end := source.offsets[p.Row], source.offsets[p.Row+1]
+		copy(c.extend((end-start)*width), source.data[start*width:])
+		total += end - start
+		c.offsets, c.dims = append(c.offsets, total), append(c.dims, end-start)
+	}
+	c.rows += len(picks)
+}
+
+// appendRow adds one row to a field whose size varies.
+func (c *Column) appendRow(from *Column, i int) {
 	if c.rows == 0 {
 		c.offsets = append(c.offsets[:0], 0)
 	}

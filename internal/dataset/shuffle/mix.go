@@ -67,31 +67,11 @@ func NewMix(seed uint64, sizes, counts []int) *Mix {
 // Len returns the length of an epoch.
 func (m *Mix) Len() int { return int(m.before[len(m.sources)]) }
 
-// At returns what is at a position of the sequence: a source, which pass over it,
-// and the record's number in it.
-func (m *Mix) At(position int) (source, pass, number int) {
-	length := uint64(m.Len())
-	epoch, place := uint64(position)/length, uint64(position)%length
-
-	// Halve the sources until one is left. Each half's places are spread evenly
-	// among the other's, and place counts those of the half that it falls in.
-	first, last := 0, len(m.sources)
-	for last-first > 1 {
-		middle := (first + last) / 2
-		left, all := m.before[middle]-m.before[first], m.before[last]-m.before[first]
-		high, low := bits.Mul64(place, left)
-		lefts, remainder := bits.Div64(high, low, all)
-		if remainder+left >= all {
-			place, last = lefts, middle
-		} else {
-			place, first = place-lefts, middle
-		}
-	}
-
-	s := &m.sources[first]
-	drawn := epoch*s.count + place
-	pass = int(drawn / s.size)
-	return first, pass, int(s.permute(draw(s.key, pass), drawn%s.size))
+// Draw is what is at one position of a [Mix]: a source, which pass over it, and
+// the record's number in it.
+type Draw struct {
+	Source, Pass, Number int
+	key                  uint64 // of the pass
 }
 
 // mixRounds is half of an epoch's rounds. Neighbours in a shuffled batch lie in
@@ -99,14 +79,52 @@ func (m *Mix) At(position int) (source, pass, number int) {
 // comes on top.
 const mixRounds = 4
 
-func (s *mixSource) permute(key, x uint64) uint64 {
-	for {
-		for r := 0; r < mixRounds; r += 2 {
-			x = s.lowRound(key+uint64(r)*golden, x)
-			x = s.highRound(key+uint64(r+1)*golden, x)
+// Draws returns what is at each position, in buf if there is room. Each step is a
+// loop of its own, so that the processor can overlap the work of many positions.
+func (m *Mix) Draws(buf []Draw, positions []int) []Draw {
+	draws := slices.Grow(buf[:0], len(positions))[:len(positions)]
+	length := uint64(m.Len())
+	for i, position := range positions {
+		source, place := m.locate(uint64(position) % length)
+		draws[i].Source, draws[i].Number = source, int(uint64(position)/length*m.sources[source].count+place)
+	}
+	for i := range draws {
+		d, s := &draws[i], &m.sources[draws[i].Source]
+		d.Pass, d.Number = int(uint64(d.Number)/s.size), int(uint64(d.Number)%s.size)
+		d.key = draw(s.key, d.Pass)
+	}
+	m.scramble(draws)
+	for i := range draws {
+		for uint64(draws[i].Number) >= m.sources[draws[i].Source].size {
+			m.scramble(draws[i : i+1])
 		}
-		if x < s.size {
-			return x
+	}
+	return draws
+}
+
+// locate returns the source of a place in an epoch, and how many earlier places it
+// has. It halves the sources until one is left. Each half's places are spread evenly
+// among the other's.
+func (m *Mix) locate(place uint64) (source int, earlier uint64) {
+	first, last := 0, len(m.sources)
+	for last-first > 1 {
+		middle := (first + last) / 2
+		left, all := m.before[middle]-m.before[first], m.before[last]-m.before[first]
+		high, low := bits.Mul64(place, left)
+		lefts, remainder := bits.Div64(high, low, all)
+		// Shuffled places defeat branch prediction, so a mask chooses the half.
+		right := int(remainder+left-all) >> 63
+		place = lefts + (place-2*lefts)&uint64(right)
+		first, last = first+(middle-first)&right, middle+(last-middle)&right
+	}
+	return first, place
+}
+
+func (m *Mix) scramble(draws []Draw) {
+	for r := uint64(0); r < mixRounds; r += 2 {
+		for i := range draws {
+			d, h := &draws[i], m.sources[draws[i].Source].halves
+			d.Number = int(h.highRound(d.key+(r+1)*golden, h.lowRound(d.key+r*golden, uint64(d.Number))))
 		}
 	}
 }

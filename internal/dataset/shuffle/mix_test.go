@@ -27,7 +27,8 @@ func TestMixDrawsWholePassesEvenly(t *testing.T) {
 	m := NewMix(7, sizes, counts)
 	drawn := make([][]int, len(sizes))
 	for position := range 4 * m.Len() {
-		source, pass, number := m.At(position)
+		d := m.Draws(nil, []int{position})[0]
+		source, pass, number := d.Source, d.Pass, d.Number
 		require.Equal(t, len(drawn[source])/sizes[source], pass)
 		drawn[source] = append(drawn[source], number)
 		require.InDelta(t, float64((position+1)*counts[source])/float64(m.Len()), len(drawn[source]), 3, "any stretch has the shares")
@@ -49,8 +50,7 @@ func TestMixPlacesAreUniform(t *testing.T) {
 	for _, size := range []int{10, 300} {
 		m, firsts := NewMix(1, []int{size}, []int{size}), make([]int, size)
 		for pass := range 50 * size {
-			_, _, number := m.At(pass * size)
-			firsts[number]++
+			firsts[m.Draws(nil, []int{pass * size})[0].Number]++
 		}
 		requireUniform(t, firsts, "the first record of a pass")
 	}
@@ -101,9 +101,8 @@ func viewVectors(t *testing.T) string {
 		counts := Apportion(c.weights, 20)
 		m := NewMix(c.seed, c.sizes, counts)
 		var draws [][2]int
-		for position := range 2 * m.Len() {
-			source, _, number := m.At(position)
-			draws = append(draws, [2]int{source, number})
+		for _, d := range m.Draws(nil, upTo(2*m.Len())) {
+			draws = append(draws, [2]int{d.Source, d.Number})
 		}
 		mixes = append(mixes, object{"seed": c.seed, "sizes": c.sizes, "weights": c.weights, "length": m.Len(), "counts": counts, "draws": draws})
 	}

@@ -2,6 +2,7 @@ package apitest
 
 import (
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -10,29 +11,99 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/larderdb/larder/internal/test/testenv"
 )
 
-// layers are the top folders, from the bottom up.
-var layers = [][]string{{"kv"}, {"backends", "format"}, {"writer", "reader", "mnist"}, {"selfplay"}, {"check"}}
+// layers are the module's folders, from the bottom up. The folders of one layer may
+// import each other, and any lower layer.
+var layers = [][]string{
+	{"kv"},
+	{"internal/sys"},
+	{"backends/remote"}, // only settings, which the stores read
+	{"internal/store", "internal/dataset/entropy"},
+	{"format", "internal/files"},
+	{"internal/dataset"},
+	{"backends"},
+	{"mnist"},
+	{"writer"},
+	{"reader"},
+	{"replay", "internal/dataset/timeline"},
+	{"edit"},
+	{"selfplay"},
+	{"check"},
+	{"cmd"},
+	{"bench", "examples", "internal/test", "kv/kvtest"},
+}
 
-func layer(path string) (top string, level int) {
-	top, _, _ = strings.Cut(strings.TrimPrefix(path, module), "/")
-	return top, slices.IndexFunc(layers, func(tops []string) bool { return slices.Contains(tops, top) })
+// apart lists folders that no layer separates, but that must not depend on others.
+var apart = map[string][]string{
+	"format":   {"internal/store", "backends"},
+	"backends": {"format"},
+	"reader":   {"writer", "mnist"},
+	"writer":   {"mnist"},
+}
+
+func within(path, folder string) bool { return strings.HasPrefix(path+"/", module+folder+"/") }
+
+// layer returns the level of the innermost listed folder that holds a package, or -1.
+func layer(path string) int {
+	level, longest := -1, 0
+	for i, folders := range layers {
+		for _, folder := range folders {
+			if within(path, folder) && len(folder) > longest {
+				level, longest = i, len(folder)
+			}
+		}
+	}
+	return level
 }
 
 func TestImportsPointOneWay(t *testing.T) {
 	for _, p := range packages(t) {
-		top, level := layer(p.ImportPath)
-		if !p.public() || level < 0 {
+		if !strings.HasPrefix(p.ImportPath, module) {
 			continue
 		}
+		require.NotEqual(t, -1, layer(p.ImportPath), "%s is in no layer", p.path())
 		for _, dep := range p.Deps {
-			if depTop, depLevel := layer(dep); strings.HasPrefix(dep, module) && depTop != top {
-				assert.Less(t, depLevel, level, "%s depends on %s", p.path(), dep)
+			assert.LessOrEqual(t, layer(dep), layer(p.ImportPath), "%s depends on %s", p.path(), dep)
+			for folder, others := range apart {
+				forbidden := within(p.ImportPath, folder) && slices.ContainsFunc(others, func(other string) bool { return within(dep, other) })
+				assert.False(t, forbidden, "%s depends on %s", p.path(), dep)
 			}
 			if p.path() == "kv" {
 				assert.NotContains(t, dep, ".", "kv needs only the standard library")
 			}
+		}
+	}
+}
+
+// A program's go.sum has the modules that the tests of its imports need, too.
+func TestTheCoreBringsFewModules(t *testing.T) {
+	core := []string{"./kv", "./backends", "./writer", "./reader", "./replay", "./edit", "./selfplay"}
+	ours := slices.DeleteFunc(listWords(t, append([]string{"-deps"}, core...)...), func(path string) bool { return !strings.HasPrefix(path, module) })
+	modules := listWords(t, append([]string{"-deps", "-test", "-f", "{{with .Module}}{{.Path}}{{end}}"}, ours...)...)
+	assert.Subset(t, []string{
+		strings.TrimSuffix(module, "/"), "github.com/klauspost/compress", "golang.org/x/sys",
+		"github.com/stretchr/testify", "github.com/davecgh/go-spew", "github.com/pmezard/go-difflib", "gopkg.in/yaml.v3",
+	}, slices.Compact(slices.Sorted(slices.Values(modules))))
+}
+
+func listWords(t *testing.T, args ...string) []string {
+	list := exec.Command(testenv.Program(t, "go"), append([]string{"list"}, args...)...)
+	list.Dir = testenv.Root()
+	out, err := list.Output()
+	require.NoError(t, err)
+	return strings.Fields(string(out))
+}
+
+func TestTheArchitecturePageNamesEveryFolder(t *testing.T) {
+	page, err := os.ReadFile(filepath.Join(testenv.Root(), "docs", "architecture.md"))
+	require.NoError(t, err)
+	for _, p := range packages(t) {
+		name := regexp.MustCompile("[`/]" + filepath.Base(p.Dir) + "`")
+		if strings.HasPrefix(p.ImportPath, module) {
+			assert.True(t, name.Match(page), "docs/architecture.md does not name %s", p.path())
 		}
 	}
 }
