@@ -44,3 +44,13 @@ type Archive interface {
 	// Close releases the file.
 	Close() error
 }
+
+// Notes returns what a [Source] or an [Archive] has guessed, skipped or changed so
+// far: sentences, each with a count and the option that settles it. A clean file
+// has none. One that may have notes has a method Notes() []string.
+func Notes(file any) []string {
+	if noted, ok := file.(interface{ Notes() []string }); ok {
+		return noted.Notes()
+	}
+	return nil
+}

@@ -39,6 +39,9 @@ type ReadOptions struct {
 	Fields []string
 	// DTypes gives the named fields a dtype instead of the one their cells suggest.
 	DTypes map[string]tensor.DType
+	// MaskNulls lets integers and bools be missing too. It also takes for nulls the
+	// empty cells of text that have no quotes, and keeps rows of empty cells.
+	MaskNulls bool
 	// Delimiter is the ASCII character between cells.
 	Delimiter rune
 	// Decimal is the decimal mark, '.' or ','.

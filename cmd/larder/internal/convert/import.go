@@ -193,6 +193,7 @@ func noteOrder(inputs []*input, parts []stream.Part, joined format.Schema, opts 
 
 // openParts returns the parts that it has opened even if it fails.
 func openParts(ctx context.Context, inputs []*input, opts ImportOptions) (parts []stream.Part, err error) {
+	opts.Read.Note = func(message string) { opts.notef("%s", message) }
 	fields := opts.Fields
 	if len(fields) > 0 && opts.Key != "" && !slices.Contains(fields, opts.Key) {
 		opts.Fields = append(slices.Clone(fields), opts.Key)

@@ -66,6 +66,8 @@ type ReadOptions struct {
 	Transpose   bool
 	KeepEncoded bool
 	NumericKeys bool
+	// Note is told of what a format guesses, skips or changes, as are [format.Notes].
+	Note func(message string)
 }
 
 // The names of the formats that the pipeline has to tell from the rest.
