@@ -26,6 +26,8 @@ const (
 type description struct {
 	Fields   []describedField  `json:"larder_fields"`
 	Metadata map[string]string `json:"larder_metadata,omitempty"`
+	// Numbered is set if the first sample had no key. Then bare digits stand for none.
+	Numbered bool `json:"larder_numbered,omitempty"`
 }
 
 // describedField is the field whose files have a suffix.
@@ -65,8 +67,26 @@ func (r *reader) describe(h *tar.Header) error {
 	return nil
 }
 
-// restoreKey undoes escapeKey.
+const digits = "0123456789"
+
+func isNumber(key string) bool { return strings.Trim(key, digits) == "" }
+
+// stem returns what the names of the nth sample's files start with.
+func (d description) stem(key string, n int) string {
+	switch {
+	case key == "":
+		return fmt.Sprintf("%09d", n)
+	case d.Numbered && isNumber(key):
+		return escape(key, digits)
+	}
+	return escapeKey(key)
+}
+
+// restoreKey undoes stem.
 func (d description) restoreKey(key string) string {
+	if d.Numbered && isNumber(key) {
+		return ""
+	}
 	if original, err := url.PathUnescape(key); err == nil && d.Fields != nil {
 		return original
 	}

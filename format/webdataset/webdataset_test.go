@@ -109,6 +109,13 @@ func TestRoundTrip(t *testing.T) {
 	}
 }
 
+func TestSamplesWithNoKeyComeBackWithNone(t *testing.T) {
+	one, keys := format.Sample{"x": tensor.Text("")}, []string{"", "000000000", ""}
+	got, _, err := read(t, string(encode(t, tableOf(keys, one, one, one))), ReadOptions{})
+	require.NoError(t, err)
+	require.Equal(t, keys, got.Keys)
+}
+
 func TestMaskedValuesAreLeftOut(t *testing.T) {
 	want := tableOf([]string{"a", "b"},
 		format.Sample{"id": tensor.Scalar(int8(1)), "n": tensor.Scalar(int8(0)), "n.valid": tensor.Scalar(false)},

@@ -37,6 +37,7 @@ func Write(w io.Writer, src format.Source, opts format.Options) error {
 	keyed := &keyedSource{Source: src}
 	err = table.Each(keyed, opts, func(row []tensor.Tensor) error {
 		if out.samples == 0 {
+			out.about.Numbered = keyed.key == ""
 			if err := out.begin(src, row); err != nil {
 				return err
 			}
@@ -71,12 +72,13 @@ type output struct {
 }
 
 type writer struct {
-	tar     *tar.Writer
-	opts    format.Options
-	outputs []output
-	samples int
-	lastKey string
-	buf     bytes.Buffer
+	tar      *tar.Writer
+	opts     format.Options
+	about    description
+	outputs  []output
+	samples  int
+	lastStem string
+	buf      bytes.Buffer
 }
 
 // begin names the outputs after the schema and the first row, and writes the description.
@@ -94,7 +96,7 @@ func (w *writer) begin(src format.Source, first []tensor.Tensor) error {
 			masks[at], isMask[i] = i, true
 		}
 	}
-	about := description{Metadata: table.Metadata(src, w.opts)}
+	w.about.Metadata = table.Metadata(src, w.opts)
 	nameOf := map[string]string{}
 	for at, f := range schema {
 		if isMask[at] {
@@ -105,11 +107,11 @@ func (w *writer) begin(src format.Source, first []tensor.Tensor) error {
 			return fmt.Errorf("fields %q and %q would both be files that end in .%s; leave one out with --fields", other, f.Name, suffix)
 		}
 		nameOf[strings.ToLower(suffix)] = f.Name
-		about.Fields = append(about.Fields, describedField{f, strings.ToLower(suffix), masks[at] >= 0})
+		w.about.Fields = append(w.about.Fields, describedField{f, strings.ToLower(suffix), masks[at] >= 0})
 		w.outputs = append(w.outputs, output{f.Name, suffix, at, masks[at]})
 	}
-	header, err := about.header()
-	if err := cmp.Or(err, arrayio.CheckMetadata(about.Metadata)); err != nil {
+	header, err := w.about.header()
+	if err := cmp.Or(err, arrayio.CheckMetadata(w.about.Metadata)); err != nil {
 		return err
 	}
 	return w.tar.WriteHeader(header)
@@ -146,15 +148,13 @@ func suffixOf(f format.Field, first tensor.Tensor) string {
 }
 
 func (w *writer) writeSample(key string, row []tensor.Tensor) error {
-	if key == "" {
-		key = fmt.Sprintf("%09d", w.samples)
+	stem := w.about.stem(key, w.samples)
+	if stem == w.lastStem {
+		return fmt.Errorf("the record before it has the key %.200q too, and WebDataset would take them for one", cmp.Or(key, stem))
 	}
-	if key == w.lastKey {
-		return fmt.Errorf("the record before it has the key %.200q too, and WebDataset would take them for one", key)
-	}
-	w.lastKey = key
+	w.lastStem = stem
 	w.samples++
-	stem, size, files := escapeKey(key), 0, 0
+	size, files := 0, 0
 	for _, o := range w.outputs {
 		if o.maskAt >= 0 && row[o.maskAt].Bytes()[0] == 0 {
 			continue
