@@ -57,3 +57,18 @@ def engine(this_checkouts_engine: None) -> None:
         if shutil.which("go"):
             pytest.skip("LARDER_ENGINE is off")
         missing("Go is not installed, and it builds the engine")
+
+
+# These check what is refused for want of an engine.
+WITHOUT_ENGINE = {
+    "test_bad_states",
+    "test_other_backends",
+    "test_the_command_for_another_backend_works",
+    "test_what_is_not_a_dataset",
+}
+
+
+@pytest.fixture(autouse=True)
+def engine_off_for_refusals(request: pytest.FixtureRequest, monkeypatch: pytest.MonkeyPatch) -> None:
+    if request.node.originalname in WITHOUT_ENGINE:
+        monkeypatch.setenv("LARDER_ENGINE", "off")

@@ -1,15 +1,19 @@
-"""Read Larder datasets into NumPy arrays, also while Go is writing them.
+"""Write and read Larder datasets as NumPy arrays, also from many processes at once.
+
+    with larder.writer("train.bin", level=1) as w:
+        w.put("cat/0001", {"image": pixels, "label": 3})
 
     with larder.open("train.bin") as ds:
         for batch in ds.batches(256, shuffle=True, seed=1):
             train(batch["image"], batch["label"])
 
-The package only reads: it never changes, creates or locks a file. Every array that it returns belongs to the caller.
-Module `larder.selfplay` samples the newest positions of self-play games.
+Every array that the package returns belongs to the caller. The work is done by the engine: the `larder` command, which
+the package runs as a child process. Without it, NumPy alone reads local BinFile datasets.
 """
 
 from larder import selfplay
 from larder._batch import Batch, Ragged
+from larder._conversion import Conversion
 from larder._dataset import Dataset, open
 from larder._epoch import Batches
 from larder._errors import (
@@ -33,6 +37,7 @@ __all__ = [
     "BackendError",
     "Batch",
     "Batches",
+    "Conversion",
     "CorruptError",
     "Dataset",
     "EngineError",

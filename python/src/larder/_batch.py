@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -39,22 +40,34 @@ class Ragged:
     def __repr__(self) -> str:
         return f"<larder.Ragged of {len(self)} records, {len(self.values)} {self.values.dtype} values>"
 
-    def pad(self, value: Any = 0, shape: int | Sequence[int] | None = None) -> Array:
+    def pad(
+        self, value: Any = 0, shape: int | Sequence[int] | None = None, *, dtype: Any = None, truncate: bool = False
+    ) -> Array:
         """Return one array of `[records, *shape]`, with `value` wherever a record is shorter.
 
-        The shape is by default the least that holds every record.
+        The shape is by default the least that holds every record. A longer record is an error, or with `truncate` is
+        cut. `dtype` is another type for the array, such as int64 to pad uint16 tokens with -100.
         """
         least = self.shapes.max(axis=0, initial=0).tolist()
         shape = least if shape is None else [integer("a length", n) for n in np.atleast_1d(shape).tolist()]
-        if len(shape) != len(least) or any(have < need for have, need in zip(shape, least, strict=True)):
+        if len(shape) != len(least) or (np.less(shape, least).any() and not truncate) or min(shape, default=0) < 0:
             raise ValueError(f"cannot pad to the shape {shape}: the records need {least}")
-        if self.values.dtype.kind in "biu" and np.array(value).astype(self.values.dtype) != value:
-            raise ValueError(f"cannot pad with {value!r}: {self.values.dtype} does not hold it")
-        padded = np.full((len(self), *shape), value, self.values.dtype)
+        values = self.values if dtype is None else self.values.astype(dtype, copy=False)
+        if values.dtype.kind in "biu":
+            if np.array(value).astype(values.dtype) != value:
+                raise ValueError(f"cannot pad with {value!r}: {values.dtype} does not hold it; give another dtype")
+            if values is not self.values and not np.array_equal(values, self.values):
+                raise ValueError(f"cannot pad as {values.dtype}: it does not hold all of the records' values")
+        padded = np.full((len(self), *shape), value, values.dtype)
+        if np.less(shape, least).any():
+            for into, record in zip(padded, Ragged(values, self.shapes), strict=True):
+                corner = tuple(map(slice, np.minimum(record.shape, shape)))
+                into[corner] = record[corner]
+            return padded
         inside = np.ones(padded.shape, bool)
         for axis, places in enumerate(np.indices(shape, sparse=True)):
             inside &= places < self.shapes[:, axis].reshape(-1, *[1] * len(shape))
-        padded[inside] = self.values
+        padded[inside] = values
         return padded
 
 
@@ -74,6 +87,8 @@ class Batch(dict[str, Any]):
     """How many of the last records are padding, in an epoch with `last="pad"`."""
     state: State | None = None
     """In an epoch, the place after this batch. It is plain JSON data."""
+    shapes: Mapping[str, Array] = MappingProxyType({})
+    """For each field that a `Conversion` has padded, a row for each record with the shape of its real values."""
 
 
 def part(whole: Batch, start: int, stop: int) -> Batch:

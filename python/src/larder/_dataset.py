@@ -1,39 +1,55 @@
-"""The dataset that users hold."""
+"""The dataset at a path or a URL."""
 
 import copy
 import os
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, SupportsIndex, overload
+from collections.abc import Sequence
+from typing import Any, cast
 
-import numpy as np
-
-from larder._batch import Batch, samples
-from larder._epoch import Batches
+from larder import _engine
+from larder._engine import Handle
+from larder._errors import BackendError
+from larder._local import LocalRecords
 from larder._paths import absolute
-from larder._schema import Field
-from larder._spans import Array
-from larder._state import Extent, Last, checked_snapshot, checked_state, integer, whole
+from larder._readable import Readable
+from larder._state import Extent, State, checked_snapshot, whole
+from larder._stored import StoredRecords, source_of
 from larder._view import View, open_shards
 
-Key = str | bytes
-Many = Sequence[int] | Sequence[str] | Sequence[bytes] | Array | slice
-
+# The least time between two refreshes of `wait`. A server is asked less often.
 _POLL_SECONDS = 0.05
-_DEFAULTS = {"shuffle": False, "by_shard": False, "mix": 1, "seed": 0, "epoch": 0, "ranks": 1, "last": "keep"}
+_REMOTE_POLL_SECONDS = 0.5
+
+# A folder with more shards is left to the engine, which opens each only when it is read.
+_MAX_MAPPED_SHARDS = 1024
+
+Records = LocalRecords | StoredRecords
 
 
 def open(path: str | os.PathLike[str], *, checksums: bool = True) -> "Dataset":
-    """Open a BinFile dataset, or a folder of shards, for reading.
+    """Open a dataset for reading: a store of any backend, a folder of shards, or an s3:// or hdfs:// URL.
 
     A folder may be empty, and writers may be at work. Each record's checksum is checked when it is read, unless
-    `checksums` is false.
+    `checksums` is false. No file is made or changed.
     """
-    path = absolute(path)
-    return Dataset(View(path, open_shards(path)), checksums)
+    return Dataset(_open_records(_engine.located(path), bool(checksums)), bool(checksums))
 
 
-class Dataset:
+def _open_records(path: str, checksums: bool, snapshot: Sequence[Extent] | None = None) -> Records:
+    if not (_has_many_shards(path) and _engine.available()):
+        try:
+            return LocalRecords(View(path, open_shards(absolute(path)), snapshot), checksums)
+        except BackendError as error:
+            if not _engine.available():
+                raise BackendError(f"Larder's engine would read this ({_engine.HOW_TO_INSTALL}). {error}") from None
+    return StoredRecords.pin(path, source_of(path, checksums), snapshot=snapshot)
+
+
+def _has_many_shards(path: str) -> bool:
+    return os.path.isdir(path) and sum(not name.endswith(".index") for name in os.listdir(path)) > _MAX_MAPPED_SHARDS
+
+
+class Dataset(Readable):
     """The records of a store or a folder, as of `larder.open` or the last `refresh`.
 
     - `ds[3]` and `ds["key"]` give one record, as a dict of arrays.
@@ -42,224 +58,79 @@ class Dataset:
     Threads and forked processes may share a dataset. A pickled one is opened again, with the same records.
     """
 
-    def __init__(self, view: View, checksums: bool) -> None:
-        self._path, self._checksums = view.path, checksums
-        self._current: View | None = view
-        self._selected: dict[str, None] | None = None
+    def __init__(self, records: Records, checksums: bool) -> None:
+        super().__init__(records)
+        self._checksums = checksums
         self._pinned = False
+        self._keeps_view = False
+
+    @property
+    def _records(self) -> Records:
+        return cast(Records, super()._records)
+
+    @property
+    def _source(self) -> Handle:
+        """The engine's dataset that can be refreshed."""
+        return self._records.source
 
     @property
     def _view(self) -> View:
-        if (view := self._current) is None:
-            raise ValueError(f"the dataset {self._path!r} is closed")
-        return view
-
-    def _names(self, view: View) -> dict[str, None]:
-        """Return the names of the fields to decode, as an ordered set."""
-        names = {field.name: None for field in view.schema}
-        if self._selected is None or not names:
-            return names
-        if unknown := [name for name in self._selected if name not in names]:
-            raise KeyError(f"{self._path!r} has no field {unknown[0]!r}; it has {list(names)}")
-        return self._selected
+        """The records as NumPy reads them. From now on they stay mapped here, however many shards there are."""
+        self._keeps_view = True
+        if not isinstance(records := self._records, LocalRecords):
+            view = View(self._path, open_shards(absolute(self._path)), records.snapshot())
+            self._current = records = LocalRecords(view, self._checksums, records.source)
+        return records.view
 
     @property
     def path(self) -> str:
-        """The absolute path of the store or folder."""
+        """The absolute path of the store or folder, or its URL."""
         return self._path
-
-    @property
-    def schema(self) -> dict[str, Field]:
-        """The fields, by name. A folder has none until it has a shard."""
-        view = self._view
-        fields = {field.name: field for field in view.schema}
-        return {name: fields[name] for name in self._names(view)}
-
-    @property
-    def metadata(self) -> dict[str, str]:
-        """The entries that writers stored with the dataset."""
-        return dict(self._view.metadata)
-
-    def __len__(self) -> int:
-        return self._view.count
-
-    def __repr__(self) -> str:
-        if self._current is None:
-            return f"<larder.Dataset {self._path!r}, closed>"
-        fields = ", ".join(map(str, self.schema.values()))
-        return f"<larder.Dataset {self._path!r}, {len(self)} records of {fields or 'no fields'}>"
-
-    @overload
-    def __getitem__(self, which: int | np.integer[Any] | Key) -> dict[str, Any]: ...  # type: ignore[overload-overlap]
-    @overload
-    def __getitem__(self, which: Many) -> Batch: ...
-    def __getitem__(self, which: Any) -> dict[str, Any]:
-        view = self._view
-        if isinstance(which, str | bytes):
-            number = self._find(view, which)
-        elif isinstance(which, int) or (isinstance(which, SupportsIndex) and not getattr(which, "ndim", 0)):
-            number = self._number(view, which)
-        else:
-            return self._read(self._numbers(view, which), view)
-        return view.one(number, self._names(view), self._checksums)
-
-    def __getitems__(self, which: Many) -> list[dict[str, Any]]:
-        """Read many records at once, and return a dict for each. PyTorch's `DataLoader` calls this."""
-        batch = self[which]
-        return samples(batch, len(batch.numbers))
-
-    def __iter__(self) -> Iterator[dict[str, Any]]:
-        for batch in self.batches(1):
-            yield from samples(batch, 1)
-
-    def __contains__(self, key: Key) -> bool:
-        return self._view.find(_encoded(key)) is not None
-
-    def key(self, number: int) -> str | None:
-        """Return a record's key, or None if it has none."""
-        view = self._view
-        return view.key(self._number(view, number), self._checksums).decode(errors="surrogateescape") or None
-
-    def _find(self, view: View, key: Key) -> int:
-        if (number := view.find(_encoded(key))) is None:
-            if any(field.name == key for field in view.schema):
-                raise KeyError(f"{key!r} is a field of {self._path!r}, not a record's key; read it as ds[:][{key!r}]")
-            raise KeyError(key)
-        return number
-
-    def _number(self, view: View, index: SupportsIndex) -> int:
-        number = integer("a record's number", index)
-        if not -view.count <= number < view.count:
-            raise IndexError(f"there is no record {number} among the {view.count} of {self._path!r}")
-        return number % view.count
-
-    def _numbers(self, view: View, which: Any) -> Array:
-        if isinstance(which, slice):
-            return np.arange(*which.indices(view.count), dtype=np.int64)
-        if hasattr(which, "__len__") and len(which) and isinstance(next(iter(which)), str | bytes):
-            return np.array([self._find(view, key) for key in which], np.int64)
-        numbers = np.asarray(which)
-        if numbers.ndim != 1 or (len(numbers) and numbers.dtype.kind not in "iu"):
-            raise TypeError("records are chosen by a number, a key, a slice, or a flat list of numbers or of keys")
-        if not len(numbers):
-            return np.empty(0, np.int64)
-        for extreme in int(numbers.min()), int(numbers.max()):
-            self._number(view, extreme)
-        return numbers.astype(np.int64) % view.count
-
-    def _read(self, numbers: Array, view: View | None = None) -> Batch:
-        view = view or self._view
-        batch = Batch(view.many(numbers, self._names(view), self._checksums))
-        batch.numbers = numbers
-        return batch
-
-    def select(self, *fields: str) -> "Dataset":
-        """Return a dataset that decodes only these fields. It is refreshed and closed apart from this one."""
-        if not all(isinstance(name, str) for name in fields):
-            raise TypeError('select takes names, as in select("image", "label")')
-        selected = copy.copy(self)
-        selected._selected = dict.fromkeys(fields)
-        selected._names(self._view)
-        return selected
-
-    def batches(
-        self,
-        size: int | None = None,
-        *,
-        shuffle: bool | None = None,
-        seed: int | None = None,
-        epoch: int | None = None,
-        rank: int = 0,
-        ranks: int | None = None,
-        last: Last | None = None,
-        by_shard: bool | None = None,
-        mix: int | None = None,
-        resume: Mapping[str, Any] | None = None,
-    ) -> Batches:
-        """Return one epoch, in the order that Go gives for the same settings.
-
-        Args:
-            size: The records in a batch.
-            shuffle: Whether the order is random. It repeats for the same `seed` and `epoch`, which are 0 by default.
-            rank: This reader's part of the epoch, among `ranks`, which is 1 by default.
-            last: "keep", the default, reads each record once. "drop" and "pad" give every rank as many full batches,
-                by leaving records out or by repeating some.
-            by_shard: Whether to read `mix` shards at a time, which is 1 by default.
-            resume: A `Batch.state` from Python or Go to go on from. It holds every setting but the rank, so they may
-                be left out. One that is given and differs is an error.
-        """
-        settings = {"size": size, "shuffle": shuffle, "seed": seed, "epoch": epoch}
-        settings |= {"ranks": ranks, "by_shard": by_shard, "mix": mix}
-        given = {name: value for name, value in {**settings, "last": last}.items() if value is not None}
-        if resume is not None:
-            state = checked_state(resume)
-            for name, value in given.items():
-                if value != resume[name]:
-                    raise ValueError(f"{name} is {value!r}, but the resume state has {resume[name]!r}")
-        elif size is None:
-            raise TypeError("batches needs a size, or a state to resume")
-        else:
-            state = checked_state({"version": 1, "snapshot": self.snapshot(), "batch": 0, **_DEFAULTS, **given})
-        return Batches(self.pin(state["snapshot"]), state, whole("rank", rank, 0, state["ranks"] - 1))
 
     def snapshot(self) -> list[Extent]:
         """Return which records the dataset has now, as plain JSON data for `pin` here or in Go."""
-        return self._view.snapshot()
+        return self._records.snapshot()
 
     def pin(self, snapshot: Sequence[Extent]) -> "Dataset":
         """Return a dataset of exactly a snapshot's records, which cannot be refreshed."""
         pinned = copy.copy(self)
-        pinned._current, pinned._pinned = self._view.pinned(checked_snapshot(snapshot)), True
+        pinned._current, pinned._pinned = self._records.pinned(checked_snapshot(snapshot)), True
         return pinned
+
+    def _records_of(self, state: State) -> Records:
+        # The engine refuses a view's state, and says why.
+        return self._records if "view" in state else self._records.pinned(state["snapshot"])
 
     def refresh(self) -> int:
         """Take in the whole batches and the shards that are new, and drop the shards that were removed.
 
         Return how many records are new. Record numbers may shift. If this fails, the dataset stays as it was.
         """
-        before = self._view
+        before = self._records
         if self._pinned:
             raise ValueError("a pinned dataset keeps its records; refresh the one that it was pinned from")
-        self._current = after = View(self._path, open_shards(self._path, before.all_shards))
-        had: dict[str, list[int]] = {}
-        for extent in reversed(before.snapshot()):
-            had.setdefault(extent["id"], []).append(extent["records"])
-        return sum(max(0, extent["records"] - (had.get(extent["id"]) or [0]).pop()) for extent in after.snapshot())
+        after, new = before.refreshed()
+        outgrown = isinstance(after, LocalRecords) and len(after.view.all_shards) > _MAX_MAPPED_SHARDS
+        if outgrown and not self._keeps_view and _engine.available():
+            mapped, after = after, StoredRecords.pin(self._path, after.source, refresh=True)
+            new += max(0, after.count - mapped.count)
+        self._current = after
+        return new
 
     def wait(self, count: int, timeout: float | None = None) -> None:
         """Refresh until `count` more records have come, or raise `TimeoutError` after `timeout` seconds."""
         count, start = whole("count", count, 0), time.monotonic()
+        pause = _POLL_SECONDS if os.path.isabs(self._path) else _REMOTE_POLL_SECONDS
         new = self.refresh()
         while new < count:
             if timeout is not None and time.monotonic() - start >= timeout:
                 raise TimeoutError(f"only {new} of {count} new records came to {self._path!r} in {timeout} seconds")
-            time.sleep(_POLL_SECONDS)
+            time.sleep(pause if timeout is None else min(pause, timeout))
             new += self.refresh()
 
-    def close(self) -> None:
-        """Let go of the files. Arrays that were read stay valid, as do epochs and datasets that came from this one."""
-        self._current = None
-
-    def __enter__(self) -> "Dataset":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def __copy__(self) -> "Dataset":
-        twin = Dataset(self._view, self._checksums)
-        twin._selected, twin._pinned = self._selected, self._pinned
-        return twin
-
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_current": self.snapshot()}
+        return {**vars(self), "_current": self.snapshot(), "_known": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._current = View(self._path, open_shards(self._path), state["_current"])
-
-
-def _encoded(key: Key) -> bytes:
-    if not isinstance(key, str | bytes):
-        raise TypeError(f"a key is str or bytes, not {type(key).__name__}")
-    return key.encode(errors="surrogateescape") if isinstance(key, str) else key
+        Dataset.__init__(self, _open_records(state["_path"], state["_checksums"], state["_current"]), True)
+        vars(self).update(state, _current=self._current)

@@ -1,29 +1,32 @@
 """One rank's batches of one epoch."""
 
+import os
+import warnings
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-import numpy as np
-
-from larder._batch import Batch, memory, part
-from larder._errors import CorruptError
-from larder._order import Order
-from larder._spans import Array
-from larder._state import State, integer
+from larder._batch import Batch
+from larder._records import Run
+from larder._shared import SharedWords
+from larder._state import State, integer, start_of, whole
 
 if TYPE_CHECKING:
-    from larder._dataset import Dataset
+    from larder._readable import Readable
 
-# The order is worked out for about this many positions at a time, which spreads the cost of NumPy's calls.
-_POSITIONS_AT_ONCE = 16384
+# The words that a loader's workers share: the epoch, and whether its first and last batches have been read by index.
+_EPOCH, _READ_FIRST, _READ_LAST = range(3)
 
-# For the same reason, iterating reads small batches several at a time, up to about this many records and bytes.
-_RECORDS_AT_ONCE = 2048
-_BYTES_AT_ONCE = 2 << 20
+_REPEATED = (
+    "these batches come in the same order as in the last pass; "
+    "call set_epoch(epoch) on them before each pass, also when a DataLoader reads them"
+)
 
-# glibc gives free memory back to the system once there is twice as much as the largest block that was ever freed.
-# Freeing one untouched block now keeps every batch from paying page faults for the same temporary arrays.
-np.empty(8 * _BYTES_AT_ONCE, np.uint8)
+
+class _Plan(NamedTuple):
+    state: State
+    """The place before the first batch that is left."""
+    left: range
+    """The indexes of those batches in the epoch."""
 
 
 class Batches:
@@ -33,58 +36,85 @@ class Batches:
     can share out. It keeps the records that the dataset had when it was made.
     """
 
-    def __init__(self, dataset: "Dataset", state: State, rank: int) -> None:
-        self._dataset, self._state, self._order = dataset, state, Order(state, rank)
-        total = -(-self._order.length // state["size"])
-        if state["batch"] > total + 1:
-            raise ValueError(f"the resume state is at batch {state['batch']}, and the epoch has only {total}")
-        self._left = range(state["batch"], total)
-        self._known: tuple[int, Array] = -1, np.empty(0, np.int64)
+    def __init__(self, dataset: "Readable", state: State, left: int, rank: int, workers: int) -> None:
+        self._dataset, self._rank, self._workers = dataset, rank, workers
+        self._first = self._latest = _Plan(state, range(state["batch"], state["batch"] + left))
+        self._shared = SharedWords([state["epoch"], False, False])
+        # What reads by index, and the plan that it was made for.
+        self._by_index: tuple[_Plan, Run] | None = None
+        self._iterated = False
+
+    def set_epoch(self, epoch: int) -> None:
+        """Go on to another epoch of the same records, which is shuffled differently. Call it before each pass.
+
+        It reaches a `DataLoader`'s workers, also persistent ones. The epoch of a resume state goes on where it was, and
+        any other starts at its first batch.
+        """
+        epoch = whole("epoch", epoch, 0)
+        if self._shared.owner != os.getpid():
+            self._shared = SharedWords([epoch, False, False])  # A child that chooses its own epochs stops following.
+        self._shared[_EPOCH] = epoch
+        self._shared[_READ_FIRST] = self._shared[_READ_LAST] = self._iterated = False
+
+    def _plan(self) -> _Plan:
+        """Return the plan of the epoch that was last set, here or by the parent process."""
+        epoch = self._shared[_EPOCH]
+        for plan in self._first, self._latest:
+            if plan.state["epoch"] == epoch:
+                return plan
+        state = start_of(self._first.state, epoch)
+        state, left = self._dataset._records.plan(state, self._rank, state["size"], state["ranks"], resume=True)
+        self._latest = plan = _Plan(state, range(left))
+        return plan
+
+    def _run(self, plan: _Plan, workers: int) -> Run:
+        records = self._dataset._records
+        return records.epoch(plan.state, self._rank, self._dataset._selection(records), workers)
 
     def __len__(self) -> int:
-        return len(self._left)
+        return len(self._plan().left)
 
     def __iter__(self) -> Iterator[Batch]:
-        left, ahead = self._left, 1
-        while left:
-            now, left = left[:ahead], left[ahead:]
-            try:
-                batches = self._read(now)
-            except CorruptError:
-                # The batches before the damaged one are still due.
-                yield from (self._read(range(index, index + 1))[0] for index in now)
-                continue
-            each = memory(batches[0]) + 1
-            ahead = max(1, min(2 * ahead, _RECORDS_AT_ONCE // self._state["size"], _BYTES_AT_ONCE // each))
-            yield from batches
+        plan = self._plan()
+        # Whoever also indexes the batches treats them as a list, and expects a list to repeat.
+        if self._iterated and plan.state["shuffle"] and not self._by_index:
+            warnings.warn(_REPEATED, stacklevel=2)
+        for index, batch in zip(plan.left, self._run(plan, self._workers)(plan.left), strict=False):
+            self._iterated = index == plan.left[-1]
+            yield _placed(batch, plan.state, index)
 
     def __getitem__(self, index: int) -> Batch:
-        index = integer("a batch's index", index)
-        if not -len(self) <= index < len(self):
-            raise IndexError(f"there is no batch {index} among {len(self)}")
-        return self._read(self._left[index:][:1])[0]
+        index, plan = integer("a batch's index", index), self._plan()
+        if not -len(plan.left) <= index < len(plan.left):
+            raise IndexError(f"there is no batch {index} among {len(plan.left)}")
+        if plan.state["shuffle"]:
+            self._watch_passes(index, len(plan.left))
+        if not (by_index := self._by_index) or by_index[0] is not plan:
+            # A loader's worker skips the batches of the others, so reading ahead would be wasted there.
+            by_index = self._by_index = plan, self._run(plan, self._workers if self._shared.owner == os.getpid() else 0)
+        wanted = plan.left[index:][:1]
+        return _placed(next(by_index[1](wanted)), plan.state, wanted.start)
+
+    def _watch_passes(self, index: int, count: int) -> None:
+        """Warn when a loader, in any of its processes, starts on an epoch that it has been through."""
+        shared = self._shared
+        if index == 0:
+            repeated = shared[_READ_FIRST] and shared[_READ_LAST]
+            shared[_READ_FIRST] = True
+            if repeated:
+                shared[_READ_LAST] = False
+                warnings.warn(_REPEATED, stacklevel=3)
+        elif index == count - 1:
+            shared[_READ_LAST] = True
 
     def __repr__(self) -> str:
-        return f"<larder.Batches: {len(self)} left of epoch {self._state['epoch']}>"
+        return f"<larder.Batches: {len(self)} left of epoch {self._shared[_EPOCH]}>"
 
-    def _numbers(self, start: int, stop: int) -> Array:
-        """Return the record numbers at a range of positions."""
-        first, numbers = self._known
-        if not first <= start <= stop <= first + len(numbers):
-            first, numbers = start, self._order.numbers(start, min(stop + _POSITIONS_AT_ONCE, self._order.length))
-            self._known = first, numbers
-        return numbers[start - first : stop - first].copy()
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_by_index": None}
 
-    def _read(self, indices: range) -> list[Batch]:
-        size, order = self._state["size"], self._order
-        first = indices.start * size
-        whole = self._dataset._read(self._numbers(first, min(indices.stop * size, order.length)))
-        batches = []
-        for index in indices:
-            start, stop = index * size, min((index + 1) * size, order.length)
-            batch = whole if len(indices) == 1 else part(whole, start - first, stop - first)
-            batch.repeats = max(0, stop - max(start, order.share))
-            batch.state = self._state.copy()
-            batch.state["batch"] = index + 1
-            batches.append(batch)
-        return batches
+
+def _placed(batch: Batch, state: State, index: int) -> Batch:
+    batch.state = state.copy()
+    batch.state["batch"] = index + 1
+    return batch

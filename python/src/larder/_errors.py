@@ -22,7 +22,7 @@ class VersionError(Error):
 
 
 class BackendError(Error):
-    """A path is not a local BinFile or a folder of them. The message says how to get one."""
+    """A store needs the engine, or a backend that the engine was built without. The message says what to do."""
 
 
 class SchemaError(Error):

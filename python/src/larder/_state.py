@@ -2,13 +2,16 @@
 
 import operator
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, TypedDict, cast
 
 from larder._errors import newer
 
 Last = Literal["keep", "drop", "pad"]
 MAX_WORD = (1 << 64) - 1
 MAX_INT = (1 << 63) - 1
+
+# What a state of version 2 adds. Only the engine reads these.
+_ENGINES_MEMBERS = "view", "start"
 
 
 class Extent(TypedDict):
@@ -19,7 +22,10 @@ class Extent(TypedDict):
 
 
 class State(TypedDict):
-    """A place in an epoch, with all that decides the epoch's order but the rank."""
+    """A place in an epoch, with all that decides the epoch's order but the rank.
+
+    Version 2 also has "view", if the epoch is of a view, or "start", if it went on with another size or other ranks.
+    """
 
     version: int
     snapshot: list[Extent]
@@ -65,7 +71,8 @@ def checked_state(state: object) -> State:
     """Return a copy of a state that a user gave."""
     if not isinstance(state, Mapping):
         raise TypeError(f"a resume state must be a dict, as json.loads gives, not {type(state).__name__}")
-    if "version" in state and whole("version", state["version"], 1) > 1:
+    extras = {name: state[name] for name in _ENGINES_MEMBERS if name in state}
+    if "version" in state and whole("version", state["version"], 1) > _version(extras):
         raise newer("the resume state", state["version"])
     if missing := [name for name in State.__annotations__ if name not in state]:
         raise ValueError(f"the resume state lacks {', '.join(missing)}")
@@ -76,8 +83,8 @@ def checked_state(state: object) -> State:
         raise ValueError(f'last must be "keep", "drop" or "pad", not {state["last"]!r}')
     if whole("mix", state["mix"], 1) > 1 and not (state["shuffle"] and state["by_shard"]):
         raise ValueError("mix needs both shuffle and by_shard")
-    return State(
-        version=1,
+    checked = State(
+        version=_version(extras),
         snapshot=checked_snapshot(state["snapshot"]),
         shuffle=bool(state["shuffle"]),
         by_shard=bool(state["by_shard"]),
@@ -89,3 +96,14 @@ def checked_state(state: object) -> State:
         last=state["last"],
         batch=whole("batch", state["batch"], 0),
     )
+    return cast(State, {**checked, **extras})
+
+
+def _version(members: Mapping[str, Any]) -> int:
+    return 2 if any(name in members for name in _ENGINES_MEMBERS) else 1
+
+
+def start_of(state: State, epoch: int) -> State:
+    """Return the state before the first batch of another epoch, which has the same records and settings."""
+    members = {name: value for name, value in state.items() if name != "start"}
+    return cast(State, {**members, "version": _version(members), "epoch": epoch, "batch": 0})

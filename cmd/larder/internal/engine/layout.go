@@ -14,7 +14,7 @@ type entry struct {
 	Tensors []placed `json:"tensors"`
 }
 
-// The forms of an entry. All but the first are fields, which have the user's names.
+// The forms of an entry. All but the first and the last are fields, which have the user's names.
 const (
 	// formArray is one tensor that an operation has named, such as "numbers".
 	formArray = "array"
@@ -25,6 +25,11 @@ const (
 	formRagged = "ragged"
 	// formRows is a tensor for each record.
 	formRows = "rows"
+	// formPadded is a tensor of many records that were padded to one shape, and a row of
+	// int64 with the shape that each had.
+	formPadded = "padded"
+	// formEnd is no value. It ends one part of a reply that has several.
+	formEnd = "end"
 )
 
 // placed is a tensor in the shared memory, in C order. Text and bytes begin with an

@@ -61,25 +61,31 @@ func (c *call) sendArray(name string, t tensor.Tensor) { c.send(name, formArray,
 // sendField adds to Python's reply.fields.
 func (c *call) sendField(name string, t tensor.Tensor) { c.send(name, formTensor, t) }
 
+// endPart makes all that was sent since the last one an item of Python's reply.parts.
+func (c *call) endPart() { c.send("", formEnd) }
+
 // sendBatch adds the named fields of a batch to Python's reply.fields.
 func (c *call) sendBatch(b *reader.Batch, fields format.Schema) {
 	for _, f := range fields {
-		values := b.Field(f.Name)
-		switch padded := len(values.Shape()) > 1; {
+		switch {
 		case f.IsOpen():
 			rows := make([]tensor.Tensor, b.Len())
 			for i := range rows {
 				rows[i] = b.Row(f.Name, i)
 			}
 			c.send(f.Name, formRows, rows...)
-		case f.IsRagged() && !padded:
+		case f.IsRagged():
 			shapes := make([]int, 0, b.Len()*len(f.Shape))
 			for i := range b.Len() {
 				shapes = append(shapes, b.Row(f.Name, i).Shape()...)
 			}
-			c.send(f.Name, formRagged, values, intTensor(shapes, b.Len(), len(f.Shape)))
+			values, form := b.Field(f.Name), formRagged
+			if len(values.Shape()) > 1 {
+				form = formPadded
+			}
+			c.send(f.Name, form, values, intTensor(shapes, b.Len(), len(f.Shape)))
 		default:
-			c.sendField(f.Name, values)
+			c.sendField(f.Name, b.Field(f.Name))
 		}
 	}
 }

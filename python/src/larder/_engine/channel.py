@@ -8,6 +8,7 @@ import struct
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from larder._batch import Batch
 from larder._engine import layout, system
 from larder._engine.layout import Entry
 from larder._spans import Array
@@ -33,10 +34,12 @@ class Reply(NamedTuple):
 
     value: Any
     """Its result, through JSON."""
-    fields: dict[str, Any]
+    fields: Batch
     """Its fields: each an array, a `Ragged` or a list."""
     arrays: dict[str, Array]
     """Its other arrays."""
+    parts: Sequence[tuple[Batch, dict[str, Array]]] = ()
+    """The fields and the arrays of each part, if it has several."""
 
 
 class Channel:
@@ -91,10 +94,11 @@ class Channel:
                 setattr(error, name, attribute)
             return error
         if not layout_size:
-            return Reply(value, {}, {})
+            return Reply(value, Batch(), {})
         if used > len(self._memory):
             self._grow(used)
-        return Reply(value, *layout.unpack(reply[layout_at:], self._memory))
+        parts = layout.unpack(reply[layout_at:], self._memory)
+        return Reply(value, *parts.pop(), parts)
 
     def _read(self, start: bytes, size: int) -> bytes:
         """Read on until there are at least that many bytes."""

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from larder._batch import Ragged
+from larder._batch import Batch, Ragged
 from larder._schema import VARIABLE
 from larder._spans import Array
 
@@ -57,25 +57,36 @@ def _layout_text(described: tuple[Any, ...]) -> bytes:
     return json.dumps(entries).encode()
 
 
-_parsed = functools.lru_cache(maxsize=32)(json.loads)
+@functools.lru_cache(maxsize=32)
+def _parsed(text: bytes) -> list[tuple[str, str, list[tuple[str, list[int], int]]]]:
+    return [
+        (entry["name"], entry["form"], [(each["dtype"], each["shape"], each["at"]) for each in entry["tensors"]])
+        for entry in json.loads(text)
+    ]
 
 
-def unpack(text: bytes, memory: Any) -> tuple[dict[str, Any], dict[str, Array]]:
-    """Return copies of the fields and of the other arrays that a layout has."""
-    fields: dict[str, Any] = {}
-    arrays = {}
-    for entry in _parsed(text):
-        name, form = entry["name"], entry["form"]
-        tensors = [_copy(memory, **placed) for placed in entry["tensors"]]
-        if form == "array":
-            arrays[name] = tensors[0]
-        elif form == "tensor":
+def unpack(text: bytes, memory: Any) -> list[tuple[Batch, dict[str, Array]]]:
+    """Return copies of the fields and of the other arrays, for each part of a layout and for what follows the last."""
+    fields = Batch()
+    arrays: dict[str, Array] = {}
+    parts = [(fields, arrays)]
+    for name, form, placed in _parsed(text):
+        tensors = [_copy(memory, *each) for each in placed]
+        if form == "tensor":
             fields[name] = _unwrapped(tensors[0])
+        elif form == "array":
+            arrays[name] = tensors[0]
+        elif form == "end":
+            fields, arrays = Batch(), {}
+            parts.append((fields, arrays))
         elif form == "ragged":
             fields[name] = Ragged(*tensors)
+        elif form == "padded":
+            fields[name] = tensors[0]
+            fields.shapes = {**fields.shapes, name: np.minimum(tensors[1], tensors[0].shape[1:])}
         else:
             fields[name] = list(map(_unwrapped, tensors))
-    return fields, arrays
+    return parts
 
 
 def _unwrapped(array: Array) -> Any:
