@@ -1,7 +1,6 @@
 """Records as a stream of Arrow batches, in plain types that pandas, Polars and DuckDB all read."""
 
 import math
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,34 +12,24 @@ from larder._spans import Array
 if TYPE_CHECKING:
     from larder._readable import Readable
 
-_KEY = "key"
-
 
 def stream(dataset: "Readable") -> Any:
-    """Return a `pyarrow.RecordBatchReader` of the fields, and of the keys if the first or last record has one."""
+    """Return a `pyarrow.RecordBatchReader` of the fields."""
     try:
         import pyarrow as pa
     except ImportError:
         raise ImportError("reading a dataset as Arrow needs pyarrow: pip install pyarrow") from None
-    fields, records = dataset.schema, dataset._records
+    fields = dataset.schema
     if open_fields := [name for name, field in fields.items() if field.dtype == OPEN]:
         raise TypeError(f"field {open_fields[0]!r} has no one type, which an Arrow column needs; select the others")
     for name, conversion in dataset._conversions.items():
         if name in fields and conversion.pad is not None and -1 in np.ravel(conversion.shape or fields[name].shape):
             raise TypeError(f"field {name!r} is padded to the longest of each batch; for Arrow, give it a whole shape")
-    keyed = dataset._selected is None and _KEY not in fields and len(dataset) and any(records.keys([0, len(dataset) - 1]))
 
     def converted(batch: Batch) -> Any:
-        columns = {name: _column(pa, fields[name], batch[name]) for name in fields}
-        if keyed:
-            keys = [key.decode(errors="backslashreplace") or None for key in records.keys(batch.numbers)]
-            columns = {_KEY: pa.array(keys, pa.large_string()), **columns}
-        return pa.RecordBatch.from_pydict(columns)
+        return pa.RecordBatch.from_pydict({name: _column(pa, fields[name], batch[name]) for name in fields})
 
-    def batches() -> Iterator[Any]:
-        yield from map(converted, dataset._runs())
-
-    return pa.RecordBatchReader.from_batches(converted(dataset[:0]).schema, batches())
+    return pa.RecordBatchReader.from_batches(converted(dataset[:0]).schema, map(converted, dataset._runs()))
 
 
 def _column(pa: Any, field: Field, column: Array | Ragged) -> Any:

@@ -55,5 +55,7 @@ class Selection(NamedTuple):
         convert = {}
         for name, conversion in self.conversions:
             given = {setting: value for setting, value in vars(conversion).items() if value is not None}
-            convert[name] = given | {setting: str(float(given[setting])) for setting in given.keys() & {"divide", "pad"}}
+            convert[name] = given | {
+                setting: str(float(given[setting])) for setting in given.keys() & {"divide", "pad"}
+            }
         return {"fields": self.names, "convert": convert}

@@ -58,8 +58,8 @@ class LocalRecords(EngineRecords):
         new = sum(max(0, extent["records"] - (had.get(extent["id"]) or [0]).pop()) for extent in view.snapshot())
         return LocalRecords(view, self._checksums, self.source if kept else None), new
 
-    def keys(self, numbers: Sequence[int] | Array) -> list[bytes]:
-        return [self.view.key(int(number), self._checksums) for number in numbers]
+    def key(self, number: int) -> bytes:
+        return self.view.key(number, self._checksums)
 
     def find(self, keys: Sequence[bytes]) -> list[int | None]:
         return list(map(self.view.find, keys))

@@ -131,7 +131,7 @@ class Readable:
     def key(self, number: int) -> str | None:
         """Return a record's key, or None if it has none."""
         records = self._records
-        return records.keys([self._number(records, number)])[0].decode(errors="surrogateescape") or None
+        return records.key(self._number(records, number)).decode(errors="surrogateescape") or None
 
     def _find(self, records: EngineRecords, keys: Sequence[Key]) -> list[Any]:
         numbers = records.find(list(map(_encoded, keys)))
@@ -230,7 +230,9 @@ class Readable:
         size = whole("size", given.get("size", state["size"]), 1)
         ranks = whole("ranks", given.get("ranks", state["ranks"]), 1)
         if resume is not None and ranks > 1 and rank is None:
-            message = f"the epoch has {ranks} ranks, and a resume state names none, so this process gets rank 0's records"
+            message = (
+                f"the epoch has {ranks} ranks, and a resume state names none, so this process gets rank 0's records"
+            )
             warnings.warn(message + "; give each process its own rank=", stacklevel=2)
         rank = whole("rank", 0 if rank is None else rank, 0, ranks - 1)
         state, left = dataset._records.plan(state, rank, size, ranks, resume=resume is not None)

@@ -1,5 +1,6 @@
 """Records that the engine reads: a view's, or one snapshot of a dataset's."""
 
+import base64
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -37,9 +38,9 @@ class EngineRecords:
             handle = self._readings[selection] = Handle(Request("reading.open", self.handle, selection.for_engine()))
         return handle
 
-    def keys(self, numbers: Sequence[int] | Array) -> list[bytes]:
-        """Return the keys of some records, with b"" for none."""
-        return list(self.handle.call("source.keys", None, {"numbers": np.asarray(numbers, np.int64)}).arrays["keys"])
+    def key(self, number: int) -> bytes:
+        """Return a record's key, or b"" if it has none."""
+        return base64.b64decode(self.handle.call("source.key", {"number": number}).value)
 
     def find(self, keys: Sequence[bytes]) -> list[int | None]:
         """Return the number of the first record that has each key."""

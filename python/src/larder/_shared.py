@@ -2,7 +2,8 @@
 
 import mmap
 import os
-import sys
+from multiprocessing.context import get_spawning_popen
+from multiprocessing.heap import Arena
 from typing import Any
 
 _WORD = 8
@@ -30,13 +31,10 @@ class SharedWords:
 
     def __reduce__(self) -> tuple[Any, ...]:
         values = [self[i] for i in range(self._count)]
-        context = sys.modules.get("multiprocessing.context")
-        if not (context and context.get_spawning_popen()):
+        if not get_spawning_popen():
             return SharedWords, (values,)
         if not self._file:
             # A spawned child needs memory that can be sent to it. Earlier forks go on with the first.
-            from multiprocessing.heap import Arena
-
             self._file = Arena(_WORD * self._count)
             self._words.append(memoryview(self._file.buffer).cast("Q"))
             for i, value in enumerate(values):

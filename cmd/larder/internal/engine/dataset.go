@@ -4,7 +4,6 @@ import (
 	"errors"
 
 	"github.com/larderdb/larder/format"
-	"github.com/larderdb/larder/format/tensor"
 	"github.com/larderdb/larder/kv"
 	"github.com/larderdb/larder/reader"
 )
@@ -16,7 +15,7 @@ func init() {
 	function("dataset.open", openDataset)
 	method("dataset.pin", pin)
 	method("dataset.codecs", func(_ *call, d *reader.Dataset, _ none) (any, error) { return d.Info().Codecs, nil })
-	method("source.keys", keysOf)
+	method("source.key", key)
 	method("source.find", find)
 }
 
@@ -76,25 +75,10 @@ func pin(c *call, d *reader.Dataset, args struct {
 	return describe(pinned), nil
 }
 
-// keysOf sends the keys of the records that have the call's numbers.
-func keysOf(c *call, source reader.Source, _ none) (any, error) {
-	numbers, err := c.ints("numbers")
-	if err != nil {
-		return nil, err
-	}
-	b := reader.NewBatch([]string{}, nil)
-	if err := source.Gather(b, numbers); err != nil {
-		return nil, err
-	}
-	var data []byte
-	offsets := make([]int, 1, b.Len()+1)
-	for i := range b.Len() {
-		data = append(data, b.Key(i)...)
-		offsets = append(offsets, len(data))
-	}
-	keys, err := tensor.FromOffsets(tensor.Bytes, data, offsets, b.Len())
-	c.sendArray("keys", keys)
-	return nil, err
+// key returns bytes, since JSON would change text that is not UTF-8.
+func key(_ *call, source reader.Source, args struct{ Number int }) (any, error) {
+	key, err := source.Key(args.Number)
+	return []byte(key), err
 }
 
 // absent is the number of a key that no record has.

@@ -9,4 +9,17 @@ from larder._engine.handle import Handle, Pending, Request, call, create, file_p
 from larder._engine.process import available
 from larder._engine.values import columns, sample
 
-__all__ = ["HOW_TO_INSTALL", "Handle", "Pending", "Reply", "Request", "available", "call", "columns", "create", "file_path", "located", "sample"]
+__all__ = [
+    "HOW_TO_INSTALL",
+    "Handle",
+    "Pending",
+    "Reply",
+    "Request",
+    "available",
+    "call",
+    "columns",
+    "create",
+    "file_path",
+    "located",
+    "sample",
+]
