@@ -41,7 +41,7 @@ func openDataset(c *call, args struct {
 	Path      filePath
 	Checksums bool
 }) (any, error) {
-	var options []reader.Option
+	options := []reader.Option{reader.ReadOnly()}
 	if !args.Checksums {
 		options = append(options, reader.SkipChecksums())
 	}
