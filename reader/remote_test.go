@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -14,8 +16,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/larderdb/larder/format/tensor"
+	"github.com/larderdb/larder/internal/dataset/ledger"
 	"github.com/larderdb/larder/internal/dataset/shards"
 	"github.com/larderdb/larder/internal/store"
+	"github.com/larderdb/larder/internal/sys/vfs"
 	"github.com/larderdb/larder/kv"
 	"github.com/larderdb/larder/reader"
 	"github.com/larderdb/larder/writer"
@@ -49,28 +53,44 @@ func (r *remote) counts() (u use) {
 
 const scheme = "pretend://"
 
-func serve(t *testing.T, dir string) (url string, r *remote) {
-	r = &remote{}
-	local := func(ctx context.Context, url string, opts kv.ReadOptions) (store.Reader, error) {
-		return shards.Open(ctx, store.Shard{Path: strings.TrimPrefix(url, scheme), Backend: store.BinFile}, opts)
-	}
-	store.RegisterFolder("pretend", store.Folder{
-		List: func(ctx context.Context, _ string) ([]store.Shard, error) {
-			list, _, err := shards.List(ctx, dir, "")
-			for i := range list {
-				s, err := local(ctx, list[i].Path, kv.ReadOptions{})
-				require.NoError(t, err)
-				list[i].Path, list[i].ID, list[i].Records = scheme+list[i].Path, s.Info().ID, s.Len()
-				require.NoError(t, s.Close())
+// pretendStore is a shards.Driver that names each store of a local folder as an object.
+type pretendStore struct {
+	shards.Driver // what reading does not need
+	dir           string
+	remote        *remote
+}
+
+func (p pretendStore) List(ctx context.Context, url string, _ shards.Range) iter.Seq2[[]shards.File, error] {
+	return func(yield func([]shards.File, error) bool) {
+		if strings.HasSuffix(url, ledger.Dir) {
+			return
+		}
+		list, _, err := shards.List(ctx, p.dir, "")
+		var files []shards.File
+		for _, s := range list {
+			r, err := shards.Open(ctx, s, kv.ReadOptions{})
+			if err != nil {
+				yield(nil, err)
+				return
 			}
-			return list, err
-		},
-		OpenReader: func(ctx context.Context, listed store.Shard, opts kv.ReadOptions) (store.Reader, error) {
-			r.count(func(u *use) { u.opens++ })
-			s, err := local(ctx, listed.Path, opts)
-			return &remoteShard{Reader: s, remote: r}, err
-		},
-	})
+			name := fmt.Sprintf("%s-000001-%d-%s.bin", filepath.Base(s.Path), r.Len(), r.Info().ID)
+			files = append(files, shards.File{Name: name, Stamp: vfs.Stamp{Size: s.Size}})
+			_ = r.Close()
+		}
+		yield(files, err)
+	}
+}
+
+func (p pretendStore) Open(ctx context.Context, listed store.Shard, opts kv.ReadOptions) (store.Reader, error) {
+	p.remote.count(func(u *use) { u.opens++ })
+	name, _, _ := strings.Cut(path.Base(listed.Path), "-")
+	s, err := shards.Open(ctx, store.Shard{Path: filepath.Join(p.dir, name), Backend: store.BinFile}, opts)
+	return &remoteShard{Reader: s, remote: p.remote}, err
+}
+
+func serve(_ *testing.T, dir string) (url string, r *remote) {
+	r = &remote{}
+	shards.RegisterObjectStore("pretend", pretendStore{dir: dir, remote: r})
 	return scheme + "bucket/data", r
 }
 
@@ -150,7 +170,7 @@ func TestAListedShardWithAnotherSchemaFailsWhenRead(t *testing.T) {
 	url, _ := serve(t, dir)
 	err := failure(t, open(t, url), reader.BatchOptions{Size: 2, ByShard: true})
 	require.ErrorIs(t, err, reader.ErrSchemaMismatch)
-	require.ErrorContains(t, err, "0.bin: ")
+	require.ErrorContains(t, err, "/0.bin-")
 }
 
 func TestByShardFetchesEachShardOnce(t *testing.T) {

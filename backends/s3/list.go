@@ -1,63 +1,71 @@
 package s3
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
+	"iter"
+	"os"
 	"path"
-	"regexp"
+	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
+	"golang.org/x/sync/errgroup"
 
+	"github.com/larderdb/larder/internal/dataset/shards"
 	"github.com/larderdb/larder/internal/store"
 	"github.com/larderdb/larder/internal/store/logindex"
+	"github.com/larderdb/larder/internal/sys/vfs"
+	"github.com/larderdb/larder/kv"
 )
 
-// shardName is what the name of a shard's object tells: WRITER-SERIAL-RECORDS-ID.bin.
-// The random id keeps apart even the shards of two writers that share a name.
-type shardName struct {
-	writer          string
-	serial, records int
-	id              string
-}
+// parallelRemoves is how many objects are deleted at once.
+const parallelRemoves = 16
 
-func (n shardName) String() string {
-	return fmt.Sprintf("%s-%06d-%d-%s.bin", n.writer, n.serial, n.records, n.id)
-}
+// driver is the shards.Driver of S3.
+type driver struct{}
 
-var shardPattern = regexp.MustCompile(`^(.+)-([0-9]{6,9})-([0-9]{1,9})-([0-9a-f]{32})\.bin$`)
+func init() { shards.RegisterObjectStore("s3", driver{}) }
 
-func parseShardName(name string) (n shardName, ok bool) {
-	parts := shardPattern.FindStringSubmatch(name)
-	if parts == nil {
-		return n, false
-	}
-	n.writer, n.id = parts[1], parts[4]
-	n.serial, _ = strconv.Atoi(parts[2])
-	n.records, _ = strconv.Atoi(parts[3])
-	return n, true
-}
-
-// shard describes the object o.
-func (o object) shard(size *int64, modified *time.Time) store.Shard {
-	n, _ := parseShardName(path.Base(o.key))
-	s := store.Shard{Path: o.url(), Backend: store.BinFile, Size: aws.ToInt64(size), Closed: true, ID: n.id, Records: n.records}
+func describe(name string, size *int64, modified *time.Time) shards.File {
+	file := shards.File{Name: name, Stamp: vfs.Stamp{Size: aws.ToInt64(size)}}
 	if modified != nil {
-		s.Modified = modified.UnixNano()
+		file.Stamp.Modified = modified.UnixNano()
 	}
-	return s
+	return file
 }
 
-// shards lists the shards in the folder o whose names start with start, and
-// reports whether any key does.
-func (o object) shards(ctx context.Context, start string) (list []store.Shard, found bool, err error) {
-	in := &s3.ListObjectsV2Input{Bucket: &o.bucket, Prefix: aws.String(o.dir() + start), Delimiter: aws.String("/")}
+func (driver) List(ctx context.Context, dir string, names shards.Range) iter.Seq2[[]shards.File, error] {
+	return func(yield func([]shards.File, error) bool) {
+		o, err := resolve(ctx, dir)
+		if err == nil {
+			err = o.list(ctx, names, func(page []shards.File) bool { return yield(page, nil) })
+		}
+		if err != nil {
+			yield(nil, err)
+		}
+	}
+}
+
+// list calls visit with each page of the folder o, until it returns false.
+func (o object) list(ctx context.Context, names shards.Range, visit func([]shards.File) bool) error {
+	in := &s3.ListObjectsV2Input{Bucket: &o.bucket, Prefix: aws.String(o.dir()), Delimiter: aws.String("/")}
+	// A directory bucket lists only whole directories, and in no order.
+	ordered := !strings.HasSuffix(o.bucket, "--x-s3")
+	if ordered {
+		in.Prefix = aws.String(o.dir() + names.Prefix)
+		if names.After != "" {
+			in.StartAfter = aws.String(o.dir() + names.After)
+		}
+	}
+	var files []shards.File
 	for {
 		var page *s3.ListObjectsV2Output
 		err := o.do(ctx, "list", func() (err error) {
@@ -65,25 +73,31 @@ func (o object) shards(ctx context.Context, start string) (list []store.Shard, f
 			return err
 		})
 		if err != nil {
-			return nil, false, err
+			return err
 		}
 		for _, entry := range page.Contents {
-			found = true
+			// A key that is the folder's own stands for the folder, as consoles make it.
 			name, ok := strings.CutPrefix(aws.ToString(entry.Key), o.dir())
-			if ok && !strings.Contains(name, "/") && !strings.HasPrefix(name, ".") && (strings.HasSuffix(name, ".bin") || name == "shard.dat") {
-				list = append(list, o.at(*entry.Key).shard(entry.Size, entry.LastModified))
+			if name == "" {
+				name = "."
+			}
+			if ok && !strings.Contains(name, "/") && strings.HasPrefix(name, names.Prefix) && name > names.After {
+				files = append(files, describe(name, entry.Size, entry.LastModified))
 			}
 		}
-		if !aws.ToBool(page.IsTruncated) {
-			break
+		last := !aws.ToBool(page.IsTruncated)
+		if ordered || last {
+			slices.SortFunc(files, func(a, b shards.File) int { return strings.Compare(a.Name, b.Name) })
+			if !visit(files) || last {
+				return nil
+			}
+			files = nil
 		}
 		if next := aws.ToString(page.NextContinuationToken); next == "" || next == aws.ToString(in.ContinuationToken) {
-			return nil, false, fmt.Errorf("%s: the server cut the listing short, and gave no way to go on", o.url())
+			return fmt.Errorf("%s: the server cut the listing short, and gave no way to go on", o.url())
 		}
 		in.ContinuationToken = page.NextContinuationToken
 	}
-	slices.SortFunc(list, func(a, b store.Shard) int { return strings.Compare(a.Path, b.Path) })
-	return slices.Compact(list), found, nil
 }
 
 func (o object) head(ctx context.Context) (out *s3.HeadObjectOutput, err error) {
@@ -94,57 +108,110 @@ func (o object) head(ctx context.Context) (out *s3.HeadObjectOutput, err error) 
 	return out, err
 }
 
-// stat describes the object as a shard. An empty one counts as missing, since some
-// servers describe a folder so.
-func (o object) stat(ctx context.Context) (store.Shard, error) {
+// Stat counts an empty object as missing, since some servers describe a folder so.
+func (driver) Stat(ctx context.Context, url string) (shards.File, error) {
+	o, err := resolve(ctx, url)
+	if err != nil {
+		return shards.File{}, err
+	}
 	head, err := o.head(ctx)
 	if err != nil {
-		return store.Shard{}, err
+		return shards.File{}, err
 	} else if aws.ToInt64(head.ContentLength) == 0 {
-		return store.Shard{}, fs.ErrNotExist
+		return shards.File{}, &fs.PathError{Op: "stat", Path: url, Err: fs.ErrNotExist}
 	}
-	return o.shard(head.ContentLength, head.LastModified), nil
+	return describe(path.Base(o.key), head.ContentLength, head.LastModified), nil
 }
 
-func list(ctx context.Context, url string) ([]store.Shard, error) {
+func (driver) ReadFile(ctx context.Context, url string, limit int64) ([]byte, error) {
 	o, err := resolve(ctx, url)
 	if err != nil {
 		return nil, err
 	}
-	shards, found, err := o.shards(ctx, "")
-	if err != nil || found || o.key == "" {
-		return shards, err
-	}
-	one, err := o.stat(ctx)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("%s: no shard has this prefix: %w", url, fs.ErrNotExist)
-	} else if err != nil {
-		return nil, err
-	}
-	if one.ID == "" { // only its content can tell
-		if backend, err := store.Detect(ctx, one.Path); err != nil {
-			return nil, err
-		} else if backend != store.BinFile {
-			return nil, fmt.Errorf("%s: it is a %s store, and only BinFiles can be read from S3; download it first", url, backend)
-		}
-	}
-	return []store.Shard{one}, nil
+	var content bytes.Buffer
+	err = o.get(ctx, &content, 0, limit, new(objectState))
+	return content.Bytes(), err
 }
 
-// remove deletes a shard, and then its index.
-func remove(ctx context.Context, url string) error {
+func (d driver) CreateFile(ctx context.Context, url string, content []byte) error {
+	stage, release, err := d.Stage(ctx, url)
+	if err != nil {
+		return err
+	}
+	defer release.Close()
+	draft := filepath.Join(stage, "file")
+	if err := os.WriteFile(draft, content, 0o600); err != nil {
+		return err
+	}
+	return upload(ctx, draft, url)
+}
+
+// Remove deletes each object and then, if it is a shard, its index.
+func (driver) Remove(ctx context.Context, urls ...string) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(parallelRemoves)
+	for _, url := range urls {
+		group.Go(func() error {
+			if err := removeObject(ctx, url); err != nil || path.Ext(url) == "" {
+				return err
+			}
+			return removeObject(ctx, url+logindex.Suffix)
+		})
+	}
+	return group.Wait()
+}
+
+func removeObject(ctx context.Context, url string) error {
 	o, err := resolve(ctx, url)
 	if err != nil {
 		return err
 	}
-	for _, key := range []string{o.key, o.key + logindex.Suffix} {
-		err := o.at(key).do(ctx, "remove", func() error {
-			_, err := o.api.DeleteObject(ctx, &s3.DeleteObjectInput{Bucket: &o.bucket, Key: &key})
-			return err
-		})
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	err = o.do(ctx, "remove", func() error {
+		_, err := o.api.DeleteObject(ctx, &s3.DeleteObjectInput{Bucket: &o.bucket, Key: &o.key})
+		return err
+	})
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}
+
+func (driver) Open(ctx context.Context, s store.Shard, opts kv.ReadOptions) (store.Reader, error) {
+	return openReader(ctx, s, opts)
+}
+
+func (driver) Lock(context.Context, string) (io.Closer, error) { return shards.NoLock, nil }
+
+func (driver) Stage(ctx context.Context, url string) (string, io.Closer, error) {
+	o, err := resolve(ctx, url)
+	if err != nil {
+		return "", nil, err
+	}
+	s, err := newSpool(o.settings.CacheDir)
+	if err != nil {
+		return "", nil, fmt.Errorf("%s: cannot build shards in %s, which LARDER_CACHE_DIR can move: %w", url, o.settings.CacheDir, err)
+	}
+	return s.dir, s, nil
+}
+
+// Publish uploads the index first, so that a listed shard has one.
+func (driver) Publish(ctx context.Context, draft, url string) error {
+	info, err := os.Stat(draft)
+	if err != nil {
+		return err
+	}
+	if info.Size() > maxUnindexed {
+		if err := upload(ctx, draft+logindex.Suffix, url+logindex.Suffix); err != nil {
 			return err
 		}
 	}
-	return nil
+	return upload(ctx, draft, url)
+}
+
+func upload(ctx context.Context, file, url string) error {
+	o, err := resolve(ctx, url)
+	if err != nil {
+		return err
+	}
+	return o.upload(ctx, file)
 }

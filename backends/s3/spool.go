@@ -12,11 +12,19 @@ import (
 	"github.com/larderdb/larder/internal/sys/vfs"
 )
 
-// newSpool makes a locked folder, and removes those that killed writers left.
-func newSpool(cacheDir string) (dir string, lock io.Closer, err error) {
+// spool is a locked local folder in which objects are built.
+type spool struct {
+	dir  string
+	lock io.Closer
+}
+
+func (s spool) Close() error { return errors.Join(os.RemoveAll(s.dir), s.lock.Close()) }
+
+// newSpool makes a spool, and removes those that killed writers left.
+func newSpool(cacheDir string) (spool, error) {
 	parent := filepath.Join(cacheDir, "uploads")
 	if err := shardcache.MakeDir(parent); err != nil {
-		return "", nil, err
+		return spool{}, err
 	}
 	entries, _ := os.ReadDir(parent)
 	for _, entry := range entries {
@@ -25,15 +33,16 @@ func newSpool(cacheDir string) (dir string, lock io.Closer, err error) {
 		}
 		other := filepath.Join(parent, entry.Name())
 		if lock, err := vfs.OS.Lock(other); err == nil {
-			_, _ = os.RemoveAll(other), lock.Close()
+			_ = spool{other, lock}.Close()
 		}
 	}
-	dir = filepath.Join(parent, "spool-"+rand.Text())
-	if lock, err = vfs.OS.Lock(dir); err != nil {
-		return "", nil, err
+	dir := filepath.Join(parent, "spool-"+rand.Text())
+	lock, err := vfs.OS.Lock(dir)
+	if err != nil {
+		return spool{}, err
 	}
 	if err := os.Mkdir(dir, 0o700); err != nil {
-		return "", nil, errors.Join(err, lock.Close())
+		return spool{}, errors.Join(err, lock.Close())
 	}
-	return dir, lock, nil
+	return spool{dir, lock}, nil
 }

@@ -42,11 +42,11 @@ func TestEachFlushSealsOneShard(t *testing.T) {
 	require.NoError(t, w.Close())
 	require.NoError(t, w.Close())
 	require.ErrorIs(t, w.Flush(), kv.ErrClosed)
-	require.Equal(t, map[string]int{"LIST": 1, "HEAD": 1, "PUT": 14}, mock.Take().Requests)
+	require.Equal(t, map[string]int{"LIST": 2, "HEAD": 1, "PUT": 14}, mock.Take().Requests)
 
 	readers := rt.Readers(t, url)
 	require.Len(t, readers, 7)
-	require.Equal(t, map[string]int{"LIST": 5}, mock.Take().Requests, "five pages, and no shard opened")
+	require.Equal(t, map[string]int{"LIST": 5 + 1}, mock.Take().Requests, "five pages and the ledger, and no shard opened")
 	for _, r := range readers {
 		value, err := r.Get(schema.Key)
 		require.NoError(t, err)
@@ -219,7 +219,7 @@ func TestLargeShardGoesUpInParts(t *testing.T) {
 	w, value := rt.Writer(t, url, "w"), bytes.Repeat([]byte("0123456"), partSize/6)
 	require.NoError(t, w.Write(nil, value))
 	require.NoError(t, w.Close())
-	require.Equal(t, map[string]int{"LIST": 1, "PUT": 1 + 2*2, "POST": 1 + 2, "DELETE": 1, "HEAD": 2}, mock.Take().Requests)
+	require.Equal(t, map[string]int{"LIST": 2, "PUT": 1 + 2*2, "POST": 1 + 2, "DELETE": 1, "HEAD": 2}, mock.Take().Requests)
 	record, err := rt.Readers(t, url)[0].At(0)
 	require.NoError(t, err)
 	require.True(t, bytes.Equal(value, record.Value))
@@ -271,15 +271,4 @@ func TestNamesStayText(t *testing.T) {
 		require.ErrorContains(t, err, bad)
 	}
 	require.Empty(t, mock.Take().Requests)
-}
-
-func FuzzShardName(f *testing.F) {
-	f.Add(shardName{"worker-000007", 12, 300, strings.Repeat("a", 32)}.String())
-	f.Fuzz(func(t *testing.T, text string) {
-		if name, ok := parseShardName(text); ok {
-			again, ok := parseShardName(name.String())
-			require.True(t, ok)
-			require.Equal(t, name, again)
-		}
-	})
 }

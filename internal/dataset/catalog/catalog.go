@@ -28,6 +28,22 @@ const (
 	metadataPrefix = kv.ReservedPrefix + "metadata/"
 )
 
+// PreviousKey is the key of the record that holds a shard's [Previous].
+const PreviousKey = kv.ReservedPrefix + "previous"
+
+// Previous says how many records a rolling writer's last shard had when it was closed. It
+// proves that a copy of that shard is whole.
+type Previous struct {
+	ID      string `json:"id"`
+	Records int    `json:"records"`
+}
+
+// Record returns the record that holds p.
+func (p Previous) Record() kv.Record {
+	r, _ := jsonRecord(PreviousKey, p) // its types cannot fail
+	return r
+}
+
 // Recipe says how an encoding was made, so that a later writer can tell whether
 // it is the one that it would make. Decoding does not need it.
 type Recipe struct {
@@ -56,6 +72,8 @@ type Catalog struct {
 	Recipes map[int]Recipe
 	// Metadata is replaced, never changed, so it may be shared.
 	Metadata map[string]string
+	// Previous is zero unless a writer rolled to this store.
+	Previous Previous
 
 	lastEncoding, lastMetadata int
 }
@@ -80,6 +98,8 @@ func (c *Catalog) add(key string, value []byte) (err error) {
 	switch n := number(key); {
 	case key == schemaKey:
 		c.Schema, err = record.UnmarshalSchema(value)
+	case key == PreviousKey:
+		err = parse(value, &c.Previous)
 	case n == 0:
 	case key == numbered(encodingPrefix, n) && n > c.lastEncoding:
 		c.Encodings, c.lastEncoding = append(c.Encodings, Encoding{n, value}), n
@@ -132,6 +152,7 @@ func (c *Catalog) Update(path string, r kv.Reader) error {
 	}
 	if c.Schema == nil {
 		found(schemaKey)
+		found(PreviousKey)
 	}
 	for n := c.lastEncoding + 1; found(numbered(encodingPrefix, n)); n++ {
 		found(numbered(recipePrefix, n))

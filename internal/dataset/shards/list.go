@@ -1,153 +1,277 @@
-// Package shards finds the stores of a dataset, which is one store or a folder
-// of them, and writes to a folder one shard after another.
 package shards
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
-	"path"
-	"strconv"
+	"slices"
 	"strings"
 
+	"github.com/larderdb/larder/internal/dataset/ledger"
 	"github.com/larderdb/larder/internal/store"
-	"github.com/larderdb/larder/internal/store/logindex"
 	"github.com/larderdb/larder/internal/sys/vfs"
-	"github.com/larderdb/larder/kv"
 )
+
+// Entry is one shard of a listing. It is Closed if it is in an object store, if an edit
+// made it, or if its writer's next shard is there; and no writer's lock is beside it.
+type Entry struct {
+	store.Shard
+	// Name is its name in the folder, and Stem what an edit names its output after.
+	Name, Stem string
+	// Writer and Serial are set if it is named as a rolling writer's.
+	Writer string
+	Serial int
+	// Output is set if it is named as the output of an edit.
+	Output bool
+	Stamp  vfs.Stamp
+}
+
+// namedAfter returns the rolling writer's shard that e is, or that an edit named it after.
+func (e *Entry) namedAfter() ledger.Serial {
+	if !e.Output {
+		return ledger.Serial{Writer: e.Writer, Serial: e.Serial}
+	}
+	n := parseStem(e.Stem)
+	return ledger.Serial{Writer: n.writer, Serial: n.serial}
+}
+
+// Listing is a dataset's stores at one moment.
+type Listing struct {
+	// Shards are those that count, sorted by name.
+	Shards []Entry
+	// Hidden are the inputs that an edit has retired, and outputs that are not committed.
+	Hidden []Entry
+	Ledger ledger.Ledger
+	// Single is set if the dataset is one store, and not a folder.
+	Single bool
+}
 
 // List returns the store at name, or the shards in the folder there, sorted by
 // name. An empty backend means that each store's content tells.
 func List(ctx context.Context, name, backend string) (list []store.Shard, folder bool, err error) {
-	if name == "" {
-		return nil, false, fmt.Errorf("the path is empty: %w", fs.ErrNotExist)
-	}
-	if remote, ok := store.LookupFolder(vfs.Scheme(name)); ok {
-		list, err = remote.List(ctx, name)
-		return list, len(list) != 1 || list[0].Path != name, err
-	}
-	fsys, err := vfs.Resolve(ctx, name)
+	f, err := OpenFolder(ctx, name)
 	if err != nil {
 		return nil, false, err
 	}
-	stat, err := fsys.Stat(name)
+	f.Backend = backend
+	l, err := f.List(ctx)
 	if err != nil {
 		return nil, false, err
 	}
-	one := store.Shard{Path: name, Backend: backend, Size: -1}
-	if !stat.IsDir() {
-		one.Size = stat.Size()
+	for _, e := range l.Shards {
+		list = append(list, e.Shard)
 	}
-	if backend == "" || stat.IsDir() {
-		detected, err := store.Detect(ctx, name)
-		if stat.IsDir() && errors.Is(err, store.ErrNotStore) {
-			list, err = listFolder(ctx, fsys, name)
-			return list, true, err
-		}
-		if err != nil {
-			return nil, false, err
-		}
-		if backend == "" {
-			one.Backend = detected
-		}
-	}
-	return []store.Shard{one}, false, nil
+	return list, !l.Single, nil
 }
 
-// listFolder opens no file that its name speaks for, so that following a folder
-// of thousands of shards costs one listing. Such a file is a shard even if it is
+// List returns the dataset's stores. Of an edit's inputs and outputs it shows one or
+// the other. It opens no file that is named as a shard: such a file is one even if it is
 // damaged past recognition, and opening it reports that.
-func listFolder(ctx context.Context, fsys vfs.FS, dir string) ([]store.Shard, error) {
-	entries, err := fsys.List(dir)
-	if err != nil {
-		return nil, err
+func (f *Folder) List(ctx context.Context) (Listing, error) {
+	if f.objects {
+		return f.listObjects(ctx)
 	}
-	newest := make(map[string]int)
-	for _, e := range entries {
-		if writer, n, ok := parseName(e.Name()); ok {
-			newest[writer] = max(newest[writer], n)
+	file, err := f.driver.Stat(ctx, f.Path)
+	if err != nil {
+		return Listing{}, err
+	}
+	backend := f.Backend
+	if backend == "" || file.IsDir {
+		detected, err := store.Detect(ctx, f.Path)
+		if file.IsDir && errors.Is(err, store.ErrNotStore) {
+			files, l, err := f.stableFiles(ctx, "")
+			if err != nil {
+				return Listing{}, err
+			}
+			return f.classify(ctx, files, l)
+		} else if err != nil {
+			return Listing{}, err
+		}
+		backend = cmp.Or(backend, detected)
+	}
+	return f.single(file, backend), nil
+}
+
+// listObjects takes the path for a prefix, and if no key has that, for one object.
+func (f *Folder) listObjects(ctx context.Context) (Listing, error) {
+	files, l, err := f.stableFiles(ctx, "")
+	if err != nil {
+		return Listing{}, err
+	}
+	if _, name := vfs.Split(f.Path); len(files) > 0 || l.Number > 0 || name == "" {
+		return f.classify(ctx, files, l)
+	}
+	file, err := f.driver.Stat(ctx, f.Path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return Listing{}, fmt.Errorf("%s: no shard has this prefix: %w", f.Path, fs.ErrNotExist)
+	} else if err != nil {
+		return Listing{}, err
+	}
+	one := f.single(file, store.BinFile)
+	if one.Shards[0].ID == "" { // only its content can tell
+		if backend, err := store.Detect(ctx, f.Path); err != nil {
+			return Listing{}, err
+		} else if backend != store.BinFile {
+			return Listing{}, fmt.Errorf("%s: it is a %s store, and only BinFiles can be read from S3; download it first", f.Path, backend)
 		}
 	}
-	var list []store.Shard
-	for _, e := range entries {
-		if isSidecar(e.Name()) {
+	return one, nil
+}
+
+func (f *Folder) single(file File, backend string) Listing {
+	e := f.entry(file)
+	e.Path = f.Path
+	e.Backend = backend
+	return Listing{Shards: []Entry{e}, Single: true}
+}
+
+// entry describes a file by its name and stamp alone.
+func (f *Folder) entry(file File) Entry {
+	n := parseName(file.Name)
+	e := Entry{Name: file.Name, Stem: n.stem, Writer: n.writer, Serial: n.serial, Output: n.output, Stamp: file.Stamp}
+	e.Shard = store.Shard{
+		Path: vfs.Join(f.Path, file.Name), Backend: store.ByExtension(file.Name),
+		Size: file.Stamp.Size, Modified: file.Stamp.Modified, Closed: f.objects,
+	}
+	if file.IsDir {
+		e.Size = -1
+	}
+	if f.objects {
+		e.ID = n.id
+		e.Records = n.records
+	}
+	return e
+}
+
+// stableFiles returns the folder's files that start with prefix, and its ledger. A
+// listing takes time, so it starts again if an edit has replaced shards meanwhile.
+func (f *Folder) stableFiles(ctx context.Context, prefix string) ([]File, ledger.Ledger, error) {
+	before, err := f.lastLedger(ctx)
+	for try := 0; err == nil && try < maxTries; try++ {
+		files, err := f.readDir(ctx, f.Path, prefix)
+		if err != nil {
+			return nil, before, err
+		}
+		after, err := f.Ledger(ctx)
+		if err != nil || after.Changes == before.Changes && !slices.ContainsFunc(files, isMovedOutput) {
+			return files, after, err
+		}
+		before = after
+	}
+	return nil, before, cmp.Or(err, fmt.Errorf("%s: edits change it faster than it can be listed", f.Path))
+}
+
+// isMovedOutput reports whether a file is an output that went during the listing, as
+// it does when it is renamed over its input.
+func isMovedOutput(file File) bool {
+	return file.Err != nil && errors.Is(file.Err, fs.ErrNotExist) && ledger.IsOutput(file.Name)
+}
+
+// classify picks the shards out of a folder's files.
+func (f *Folder) classify(ctx context.Context, files []File, l ledger.Ledger) (Listing, error) {
+	entries := make([]Entry, 0, len(files)/2+1) // most have an index beside them
+	locked := map[string]bool{}
+	for _, file := range files {
+		if name, ok := strings.CutSuffix(file.Name, vfs.LockSuffix); ok {
+			locked[name] = true
+		}
+		if isSidecar(file.Name) {
 			continue
 		}
-		s := store.Shard{Path: vfs.Join(dir, e.Name()), Backend: store.ByExtension(e.Name()), Size: -1}
-		writer, n, numbered := parseName(e.Name())
-		s.Closed = numbered && n < newest[writer]
-		if named := numbered || e.Name() == store.ShardDat || path.Ext(e.Name()) == ".bin"; !named || e.IsDir() {
-			if info, err := e.Info(); err != nil || !e.IsDir() && info.Size() == 0 {
-				continue
-			}
-			s.Backend, err = store.Detect(ctx, s.Path)
-			if errors.Is(err, store.ErrNotStore) || errors.Is(err, fs.ErrNotExist) {
-				continue
-			}
-			if err != nil {
-				return nil, err
-			}
+		e := f.entry(file)
+		var err error
+		if e.Backend, err = f.backendOf(ctx, file, &e); err != nil {
+			return Listing{}, err
+		} else if e.Backend != "" {
+			entries = append(entries, e)
 		}
-		list = append(list, s)
 	}
-	return list, nil
-}
-
-// isSidecar reports whether an entry is hidden, or belongs to another.
-func isSidecar(entry string) bool {
-	ext := path.Ext(entry)
-	return entry[0] == '.' || ext == logindex.Suffix || ext == vfs.LockSuffix ||
-		strings.HasPrefix(ext, ".tmp") || strings.HasPrefix(ext, ".torn-")
-}
-
-func shardName(writer string, n int, backend string) string {
-	return fmt.Sprintf("%s-%06d%s", writer, n, store.Extension(backend))
-}
-
-// parseName is the inverse of shardName.
-func parseName(entry string) (writer string, n int, ok bool) {
-	stem, ok := strings.CutSuffix(entry, store.Extension(store.ByExtension(entry)))
-	i := strings.LastIndexByte(stem, '-')
-	if !ok || i < 1 || len(stem)-i-1 < 6 {
-		return "", 0, false
+	if !f.objects {
+		markClosed(entries, locked)
+		if err := f.measureOpenShards(ctx, entries); err != nil {
+			return Listing{}, err
+		}
 	}
-	number, err := strconv.ParseUint(stem[i+1:], 10, 31)
-	return stem[:i], int(number), err == nil
+	return f.applyLedger(entries, l)
 }
 
-// SameWriter reports whether two paths name shards of one writer.
-func SameWriter(a, b string) bool {
-	first, _, ok := parseName(a)
-	second, _, also := parseName(b)
-	return ok && also && first == second
-}
-
-// Open opens one shard of a listing.
-func Open(ctx context.Context, s store.Shard, opts kv.ReadOptions) (store.Reader, error) {
-	if remote, ok := store.LookupFolder(vfs.Scheme(s.Path)); ok {
-		return remote.OpenReader(ctx, s, opts)
+// backendOf returns the backend of a folder's file, or "" if it is no shard.
+func (f *Folder) backendOf(ctx context.Context, file File, e *Entry) (string, error) {
+	switch {
+	case f.objects && !namedAsBinFile(file.Name):
+		return "", nil // asking would take a request for each
+	case file.Err != nil && namedAsStore(file.Name) && !errors.Is(file.Err, fs.ErrNotExist):
+		return "", file.Err
+	case file.Err != nil:
+		return "", nil
+	case !file.IsDir && (namedAsBinFile(file.Name) || e.Writer != "" || e.Output):
+		return e.Backend, nil
+	case !file.IsDir && file.Stamp.Size == 0:
+		return "", nil
 	}
-	b, err := lookup(s.Path, s.Backend)
+	backend, err := store.Detect(ctx, e.Path)
+	othersFile := errors.Is(err, fs.ErrPermission) && !namedAsStore(file.Name)
+	if othersFile || errors.Is(err, store.ErrNotStore) || errors.Is(err, fs.ErrNotExist) {
+		return "", nil
+	}
+	return backend, err
+}
+
+// markClosed finds the shards that must be complete. A rolling writer closes each
+// before it makes the next. One that cannot do so leaves a gap in its serials.
+func markClosed(entries []Entry, locked map[string]bool) {
+	listed := make(map[ledger.Serial]bool, len(entries))
+	for i := range entries {
+		listed[entries[i].namedAfter()] = true
+	}
+	for i := range entries {
+		e := &entries[i]
+		rolled := e.Writer != "" && listed[ledger.Serial{Writer: e.Writer, Serial: e.Serial + 1}]
+		e.Closed = (rolled || e.Output) && !locked[e.Name]
+	}
+}
+
+// measureOpenShards asks for the size of each remote shard that may be growing, since
+// a listing of HDFS lags behind what has been synced.
+func (f *Folder) measureOpenShards(ctx context.Context, entries []Entry) error {
+	if vfs.Scheme(f.Path) == "" {
+		return nil
+	}
+	for i := range entries {
+		e := &entries[i]
+		if e.Closed {
+			continue
+		}
+		if file, err := f.driver.Stat(ctx, e.Path); err == nil {
+			e.Stamp = file.Stamp
+			e.Size = file.Stamp.Size
+		} else if !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	return nil
+}
+
+// applyLedger sets apart the entries that do not count.
+func (f *Folder) applyLedger(entries []Entry, l ledger.Ledger) (Listing, error) {
+	names := make([]string, len(entries))
+	for i := range entries {
+		names[i] = entries[i].Name
+	}
+	visible, err := l.Visible(names)
 	if err != nil {
-		return nil, err
+		return Listing{}, fmt.Errorf("%s: %w", f.Path, err)
 	}
-	return b.OpenReader(ctx, s.Path, opts)
-}
-
-// Walk visits one shard of a listing as store.Backend.Walk does.
-func Walk(ctx context.Context, s store.Shard, opts kv.ReadOptions, visit func(store.Piece) error) (kv.Info, error) {
-	b, err := lookup(s.Path, s.Backend)
-	if err != nil {
-		return kv.Info{}, err
-	}
-	return b.Walk(ctx, s.Path, opts, visit)
-}
-
-func lookup(name, backend string) (store.Backend, error) {
-	b, err := store.Lookup(backend)
-	if err != nil {
-		return b, fmt.Errorf("%s: %w", name, err)
-	}
-	return b, nil
+	listing := Listing{Ledger: l}
+	listing.Shards = slices.DeleteFunc(entries, func(e Entry) bool {
+		if len(visible) > 0 && visible[0] == e.Name {
+			visible = visible[1:]
+			return false
+		}
+		listing.Hidden = append(listing.Hidden, e)
+		return true
+	})
+	return listing, nil
 }

@@ -21,6 +21,9 @@ type WriteOptions struct {
 	kv.WriteOptions
 	// Sharding, if set, makes the path a folder to which the writer adds shards.
 	Sharding *store.Sharding
+	// Dataset makes appending to an empty directory add a shard. Without it the
+	// directory stands for one store, its shard.dat.
+	Dataset bool
 }
 
 // OpenWriter opens a writer on one store, or on its own shards of a folder.
@@ -37,37 +40,36 @@ func OpenWriter(ctx context.Context, name string, mode kv.Mode, opts WriteOption
 	if err := checkSharding(name, *sharding); err != nil {
 		return nil, err
 	}
-	if remote, ok := store.LookupFolder(vfs.Scheme(name)); ok {
-		if opts.Backend != "" && opts.Backend != store.BinFile {
-			return nil, fmt.Errorf("%s: remote shards are BinFiles, not %s", name, opts.Backend)
-		}
-		if opts.Sharding == nil && mode == kv.Create && !opts.Overwrite {
-			if list, err := remote.List(ctx, name); len(list) > 0 {
-				return nil, fmt.Errorf("%s: %w", name, kv.ErrExists)
-			} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
-				return nil, err
-			}
-		}
-		return remote.OpenWriter(ctx, name, mode, opts.WriteOptions, *sharding)
+	f, err := OpenFolder(ctx, name)
+	if err != nil {
+		return nil, err
 	}
-	if opts.Sharding != nil {
-		return openRoller(ctx, name, mode, opts, *sharding)
+	if opts.Sharding != nil || f.objects && (mode == kv.Append || opts.Overwrite) {
+		return f.openRoller(ctx, mode, opts, *sharding)
 	}
-	list, folder, err := List(ctx, name, "")
+	l, err := f.List(ctx)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, store.ErrNotStore) {
 		return nil, err
 	}
+	list, folder := l.Shards, err == nil && !l.Single
 	backend := cmp.Or(opts.Backend, store.ByExtension(name))
 	switch {
+	case len(list) == 0 && (f.objects || l.Ledger.Number > 0),
+		len(list) == 0 && folder && opts.Dataset && mode == kv.Append && store.IsLog(backend):
+		// A folder of shards that has none yet, or none left.
+		return f.openRoller(ctx, mode, opts, *sharding)
 	case len(list) == 0 && !folder && opts.Backend == "" && store.NamedLikeAFile(name):
 		return nil, fmt.Errorf("%s: a store is not a %s file, which a package under format/ writes; name the store .bin, or name its backend", name, path.Ext(name))
-	case len(list) == 0 || folder && isShardDat(list) && backend == store.BinFile:
+	case len(list) == 0, folder && !f.objects && isShardDat(list) && backend == store.BinFile:
+		// A new store, or a directory that stands for one, as in SINGA.
 	case mode == kv.Create && !opts.Overwrite:
 		return nil, fmt.Errorf("%s: %w", name, kv.ErrExists)
 	case folder:
-		return openRoller(ctx, name, mode, opts, *sharding)
-	case list[0].Size == 0 || backend == store.SingaText:
+		return f.openRoller(ctx, mode, opts, *sharding)
+	case list[0].Size == 0, backend == store.SingaText:
+		// The content cannot tell the backend.
 	case opts.Backend == "" && (mode == kv.Append || backend == store.BinFile):
+		// Nothing asks for another backend than the store has.
 		backend = list[0].Backend
 	case backend != list[0].Backend && (mode == kv.Append || list[0].Size < 0):
 		return nil, fmt.Errorf("%s: it is a %s store, not %s", name, list[0].Backend, backend)
@@ -79,7 +81,44 @@ func OpenWriter(ctx context.Context, name string, mode kv.Mode, opts WriteOption
 	if err := checkLocal(name, backend); err != nil {
 		return nil, err
 	}
-	return b.OpenWriter(ctx, name, mode, opts.WriteOptions)
+	if len(list) == 0 {
+		return b.OpenWriter(ctx, name, mode, opts.WriteOptions)
+	}
+	return openUnclaimed(ctx, b, name, list[0].Path, mode, opts.WriteOptions)
+}
+
+// openUnclaimed opens a writer on the store at path, which name stands for, unless an edit
+// of the folder around it is retiring it.
+func openUnclaimed(ctx context.Context, b store.Backend, name, path string, mode kv.Mode, opts kv.WriteOptions) (store.Writer, error) {
+	dir, entry := vfs.Split(path)
+	parent, err := OpenFolder(ctx, dir)
+	if err != nil {
+		return nil, err
+	}
+	checkClaim := func() error {
+		l, err := parent.Ledger(ctx)
+		if errors.Is(err, fs.ErrPermission) {
+			return nil
+		} else if err == nil && l.Claims(entry) {
+			err = fmt.Errorf("%s: an edit of its folder is replacing it, or died doing so and the next will finish: %w", path, kv.ErrLocked)
+		}
+		return err
+	}
+	// Overwriting takes effect at once, so it must ask first.
+	if opts.Overwrite {
+		if err := checkClaim(); err != nil {
+			return nil, err
+		}
+	}
+	w, err := b.OpenWriter(ctx, name, mode, opts)
+	if err != nil {
+		return nil, err
+	}
+	// An edit looks for the lock after it has made its claim, so one of the two sees the other.
+	if err := checkClaim(); err != nil {
+		return nil, errors.Join(err, w.Close())
+	}
+	return w, nil
 }
 
 // checkLocal refuses a URL for a backend whose engine opens its own files.
@@ -90,24 +129,4 @@ func checkLocal(name, backend string) error {
 	return nil
 }
 
-func isShardDat(list []store.Shard) bool {
-	_, entry := vfs.Split(list[0].Path)
-	return len(list) == 1 && entry == store.ShardDat
-}
-
-// maxWriterName leaves room for a shard's sidecars within 255 bytes.
-const maxWriterName = 128
-
-func checkSharding(folder string, s store.Sharding) error {
-	if s.Size < 0 {
-		return fmt.Errorf("%s: shard size %d is negative", folder, s.Size)
-	}
-	for i, c := range []byte(s.Name) {
-		alphanumeric := c|0x20 >= 'a' && c|0x20 <= 'z' || c >= '0' && c <= '9'
-		if i >= maxWriterName || !alphanumeric && (i == 0 || c != '-' && c != '_' && c != '.') {
-			return fmt.Errorf("%s: writer name %.200q must be at most %d letters, digits, '-', '_' and '.', and start with a letter or digit",
-				folder, s.Name, maxWriterName)
-		}
-	}
-	return nil
-}
+func isShardDat(list []Entry) bool { return len(list) == 1 && list[0].Name == store.ShardDat }

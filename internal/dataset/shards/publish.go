@@ -74,7 +74,7 @@ func publishTarget(tmp string, from fs.FileInfo, dest string) (string, error) {
 		return dest, nil
 	}
 	list, folder, _ := List(context.Background(), dest, "")
-	if folder && (len(list) == 0 || isShardDat(list)) {
+	if folder && (len(list) == 0 || len(list) == 1 && filepath.Base(list[0].Path) == store.ShardDat) {
 		return filepath.Join(dest, store.ShardDat), nil
 	}
 	return dest, nil

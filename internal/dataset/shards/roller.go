@@ -7,10 +7,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"slices"
 	"sync"
 
+	"github.com/larderdb/larder/internal/dataset/catalog"
+	"github.com/larderdb/larder/internal/dataset/ledger"
 	"github.com/larderdb/larder/internal/store"
 	"github.com/larderdb/larder/internal/store/seal"
 	"github.com/larderdb/larder/internal/sys/vfs"
@@ -23,167 +24,60 @@ const DefaultSize = 256 << 20
 // frameEstimate is about what a store adds to each key and value.
 const frameEstimate = 24
 
-// roller writes one name's shards of a folder. A shard is closed before the next
-// appears, which is how readers know that it is.
+// roller writes one name's shards of a folder, and seals each before it begins the next.
+// On a file system a shard grows in place. In an object store it is a Draft, which each
+// Flush seals and publishes.
 type roller struct {
 	ctx     context.Context
-	folder  string
+	folder  *Folder
 	name    string
 	limit   int64
 	backend store.Backend
 	opts    kv.WriteOptions
 	lock    io.Closer
 
-	mu      sync.Mutex
-	current store.Writer // after a failure or Close, closed
-	number  int
-	size    int64
-	earlier earlier
-	failed  error
-	closed  bool
+	mu       sync.Mutex   // guards the fields below; unexported methods need it held
+	current  store.Writer // in an object store, nil from a seal until the next write
+	serial   int          // of the newest shard
+	size     int64        // of current, about
+	reserved []kv.Record  // which every shard repeats, so that it stands by itself
+	previous catalog.Previous
+	earlier  earlier
+	failed   error
+	closed   bool
+
+	// In an object store, Len and Info cover the sealed shards too.
+	sealedRecords int
+	sealedBytes   int64
+	unsealed      bool // whether the name has no shard yet
 }
 
-func openRoller(ctx context.Context, folder string, mode kv.Mode, opts WriteOptions, s store.Sharding) (store.Writer, error) {
-	if opts.Overwrite {
-		return nil, fmt.Errorf("%s: a folder of shards cannot be overwritten in one step: remove it first", folder)
-	}
-	r := &roller{
-		ctx: context.WithoutCancel(ctx), folder: folder, name: cmp.Or(s.Name, seal.NewID()[:12]),
-		limit: cmp.Or(s.Size, DefaultSize), opts: opts.WriteOptions,
-	}
-	fsys, err := vfs.Resolve(ctx, folder)
-	if err != nil {
-		return nil, err
-	}
-	if r.backend, err = lookup(folder, cmp.Or(opts.Backend, store.BinFile)); err != nil {
-		return nil, err
-	}
-	if r.backend.Name == store.SingaText {
-		return nil, fmt.Errorf("%s: SINGA's text form cannot be sharded", folder)
-	}
-	if err := cmp.Or(checkLocal(folder, r.backend.Name), makeFolder(fsys, folder)); err != nil {
-		return nil, err
-	}
-	if _, err := store.Detect(ctx, folder); !errors.Is(err, store.ErrNotStore) {
-		return nil, cmp.Or(err, fmt.Errorf("%s: it is one store, not a folder of shards", folder))
-	}
-	if r.lock, err = fsys.Lock(vfs.Join(folder, r.name)); err != nil {
-		return nil, err
-	}
-	if err := r.resume(fsys, mode); err != nil {
-		if r.current != nil {
-			_ = r.current.Close()
-		}
-		r.earlier.close()
-		return nil, errors.Join(err, r.lock.Close())
-	}
-	return r, nil
-}
-
-// makeFolder makes dir and its parents, and makes their names durable.
-func makeFolder(fsys vfs.FS, dir string) error {
-	parent, _ := vfs.Split(dir)
-	if stat, err := fsys.Stat(dir); err == nil {
-		if !stat.IsDir() {
-			return fmt.Errorf("%s: it is a file, not a folder of shards", dir)
-		}
-		// Whoever made it may have died before syncing. Its parent may be closed to us.
-		if err := fsys.SyncDir(parent); !errors.Is(err, fs.ErrPermission) {
-			return err
-		}
-		return nil
-	} else if !errors.Is(err, fs.ErrNotExist) || parent == dir {
-		return err
-	}
-	if err := makeFolder(fsys, parent); err != nil {
-		return err
-	}
-	if err := fsys.Mkdir(dir); err != nil && !errors.Is(err, fs.ErrExist) {
-		return err
-	}
-	return fsys.SyncDir(parent)
-}
-
-// resume goes on with the name's newest shard, or starts its first.
-func (r *roller) resume(fsys vfs.FS, mode kv.Mode) error {
-	entries, err := fsys.List(r.folder)
-	if err != nil {
-		return err
-	}
-	numbers := make(map[string]int)
-	var own []store.Shard
-	for _, e := range entries {
-		if writer, n, ok := parseName(e.Name()); ok && writer == r.name {
-			s := store.Shard{Path: vfs.Join(r.folder, e.Name()), Backend: store.ByExtension(e.Name())}
-			own, numbers[s.Path], r.number = append(own, s), n, max(r.number, n)
-		}
-	}
-	if len(own) > 0 && mode == kv.Create {
-		return fmt.Errorf("%s: %w", own[0].Path, kv.ErrExists)
-	}
-	slices.SortFunc(own, func(a, b store.Shard) int { return numbers[a.Path] - numbers[b.Path] })
-	if len(own) > 0 && own[len(own)-1].Path == r.path() {
-		// Only a prune can hold the shard now, and it is about to remove it.
-		if r.current, err = r.backend.OpenWriter(r.ctx, r.path(), kv.Append, r.opts); err == nil {
-			own = own[:len(own)-1]
-		} else if !errors.Is(err, kv.ErrLocked) {
-			return err
-		}
-	}
-	for _, s := range own {
-		r.earlier.add(s)
-	}
-	if r.current == nil {
-		if err := r.startNext(); err != nil {
-			return err
-		}
-	}
-	r.size = r.current.Info().Bytes
-	reserved, err := r.current.Reserved()
-	if err != nil || len(reserved) > 0 || len(own) == 0 {
-		return err
-	}
-	// The shard is new, or a crash came between making it and describing it.
-	if reserved, err = readReserved(r.ctx, own[len(own)-1]); errors.Is(err, fs.ErrNotExist) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	return r.describe(reserved)
-}
-
-func readReserved(ctx context.Context, s store.Shard) (records []kv.Record, err error) {
-	r, err := Open(ctx, s, kv.ReadOptions{})
-	if err != nil {
-		return nil, err
-	}
-	defer r.Close()
-	for record, err := range r.Scan([]byte(kv.ReservedPrefix)) {
-		if err != nil {
-			return nil, err
-		}
-		records = append(records, record)
-	}
-	return records, nil
-}
-
+// path returns where the newest shard grows on a file system.
 func (r *roller) path() string {
-	return vfs.Join(r.folder, shardName(r.name, r.number, r.backend.Name))
+	return vfs.Join(r.folder.Path, writerStem(r.name, r.serial)+store.Extension(r.backend.Name))
 }
 
-func (r *roller) startNext() error {
-	r.number++
-	next, err := r.backend.OpenWriter(r.ctx, r.path(), kv.Create, r.opts)
-	if err == nil {
-		r.current, r.size = next, 0
+// begin starts the next shard.
+func (r *roller) begin() (err error) {
+	r.serial++
+	var next store.Writer
+	if r.folder.objects {
+		next, err = r.folder.NewDraft(r.ctx, writerStem(r.name, r.serial), r.backend.Name, r.opts)
+	} else {
+		next, err = r.backend.OpenWriter(r.ctx, r.path(), kv.Create, r.opts)
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	r.current = next
+	r.size = 0
+	return r.describe()
 }
 
-// describe repeats the reserved records, so that each shard stands by itself.
-func (r *roller) describe(reserved []kv.Record) error {
-	r.count(reserved)
-	return r.current.WriteBatch(reserved)
+// describe gives a shard that has no reserved records its first.
+func (r *roller) describe() error {
+	r.count(r.reserved)
+	return r.current.WriteBatch(r.reserved)
 }
 
 func (r *roller) count(records []kv.Record) {
@@ -192,20 +86,53 @@ func (r *roller) count(records []kv.Record) {
 	}
 }
 
-func (r *roller) roll() error {
-	reserved, err := r.current.Reserved()
+// remember notes what later shards need to know of some records.
+func (r *roller) remember(records []kv.Record) {
+	for _, record := range records {
+		if seal.IsReserved(record.Key) {
+			if key := string(record.Key); key == catalog.PreviousKey || key == ledger.LineageKey {
+				continue // it speaks of one shard only
+			}
+			r.reserved = append(r.reserved, kv.Record{Key: bytes.Clone(record.Key), Value: bytes.Clone(record.Value)})
+		}
+		if r.folder.objects && len(record.Key) > 0 {
+			r.earlier.exact.add(record.Key)
+		}
+	}
+}
+
+// seal closes the current shard for good.
+func (r *roller) seal() (err error) {
+	shard := r.current
+	var e Entry
+	if draft, ok := shard.(*Draft); ok {
+		r.current = nil
+		e, err = draft.Publish(r.ctx)
+	} else {
+		_, name := vfs.Split(r.path())
+		e = r.folder.entry(File{Name: name})
+		err = shard.Close()
+	}
 	if err != nil {
 		return err
 	}
-	if err := r.current.Close(); err != nil {
-		return err
-	}
+	r.previous = catalog.Previous{ID: shard.Info().ID, Records: shard.Len()}
+	r.sealedRecords += e.Records
+	r.sealedBytes += e.Size
+	r.unsealed = false
 	r.earlier.close()
-	r.earlier.add(store.Shard{Path: r.path(), Backend: r.backend.Name})
-	if err := r.startNext(); err != nil {
-		return err
+	if !r.folder.objects {
+		r.earlier.add(ownShard{Entry: e})
 	}
-	return r.describe(reserved)
+	return nil
+}
+
+// fail ends the writer for good, if err is not nil.
+func (r *roller) fail(err error) error {
+	if r.failed = err; err != nil && r.folder.objects {
+		r.failed = fmt.Errorf("%s: the writer has failed, and what was not flushed may be lost: %w", r.folder.Path, err)
+	}
+	return r.failed
 }
 
 func (r *roller) Write(key, value []byte) error {
@@ -215,22 +142,65 @@ func (r *roller) Write(key, value []byte) error {
 func (r *roller) WriteBatch(records []kv.Record) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.failed == nil && r.size >= r.limit && len(records) > 0 && r.current.Len() > 0 {
-		r.failed = r.roll()
-	}
-	if r.failed != nil {
+	if r.failed != nil || len(records) == 0 {
 		return r.failed
 	}
-	for _, record := range records {
-		if has, err := r.earlier.has(r.ctx, record.Key); err != nil || has {
-			return cmp.Or(err, store.KeyError(r.folder, bytes.Clone(record.Key), kv.ErrKeyExists))
+	if r.folder.objects {
+		return r.writeToDraft(records)
+	}
+	// A full shard stays open until there is more to write, so that none is left empty.
+	if r.size >= r.limit && r.current.Len() > 0 {
+		if r.fail(r.seal()) != nil || r.fail(r.begin()) != nil {
+			return r.failed
 		}
 	}
-	err := r.current.WriteBatch(records)
-	if err == nil {
-		r.count(records)
+	if err := r.checkKeys(records); err != nil {
+		return err
 	}
-	return err
+	if err := r.current.WriteBatch(records); err != nil {
+		return err
+	}
+	r.count(records)
+	r.remember(records)
+	return nil
+}
+
+// writeToDraft is WriteBatch for an object store. It refuses bad records itself, since
+// the draft's errors would speak of a local file.
+func (r *roller) writeToDraft(records []kv.Record) error {
+	info := r.info()
+	if err := store.CheckBatch(&info, records); err != nil {
+		return err
+	}
+	if err := r.checkKeys(records); err != nil {
+		return err
+	}
+	if len(records) > 1 {
+		inBatch := keySet{}
+		for _, record := range records {
+			if len(record.Key) > 0 && inBatch.has(record.Key) {
+				return store.KeyError(r.folder.Path, record.Key, kv.ErrKeyExists)
+			}
+			inBatch.add(record.Key)
+		}
+	}
+	if r.current == nil && r.fail(r.begin()) != nil || r.fail(r.current.WriteBatch(records)) != nil {
+		return r.failed
+	}
+	r.remember(records)
+	if r.current.Len() > 0 && r.current.Info().Bytes >= r.limit {
+		return r.fail(r.seal())
+	}
+	return nil
+}
+
+func (r *roller) checkKeys(records []kv.Record) error {
+	for _, record := range records {
+		if has, err := r.earlier.has(r.ctx, record.Key); err != nil || has {
+			return cmp.Or(err, store.KeyError(r.folder.Path, record.Key, kv.ErrKeyExists))
+		}
+	}
+	return nil
 }
 
 func (r *roller) Has(key []byte) (bool, error) {
@@ -239,8 +209,10 @@ func (r *roller) Has(key []byte) (bool, error) {
 	if r.failed != nil {
 		return false, r.failed
 	}
-	if has, err := r.current.Has(key); has || err != nil {
-		return has, err
+	if !r.folder.objects {
+		if has, err := r.current.Has(key); has || err != nil {
+			return has, err
+		}
 	}
 	return r.earlier.has(r.ctx, key)
 }
@@ -248,8 +220,11 @@ func (r *roller) Has(key []byte) (bool, error) {
 func (r *roller) Flush() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.failed != nil {
+	switch {
+	case r.failed != nil || r.current == nil:
 		return r.failed
+	case r.folder.objects:
+		return r.fail(r.seal())
 	}
 	return r.current.Flush()
 }
@@ -257,20 +232,37 @@ func (r *roller) Flush() error {
 func (r *roller) Reserved() ([]kv.Record, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.current.Reserved()
+	return slices.Clone(r.reserved), r.failed
 }
 
-// Len and Info describe the shard that is being written.
+// Len and Info describe the shard that is being written, and in an object store all of
+// the name's shards together.
 func (r *roller) Len() int {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.current.Len()
+	if r.current == nil {
+		return r.sealedRecords
+	}
+	return r.sealedRecords + r.current.Len()
 }
 
 func (r *roller) Info() kv.Info {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.current.Info()
+	return r.info()
+}
+
+func (r *roller) info() kv.Info {
+	if !r.folder.objects {
+		return r.current.Info()
+	}
+	info := kv.Info{Backend: store.BinFile, ID: r.previous.ID, LiveReaders: true, MaxKeySize: kv.MaxKeySize, MaxValueSize: kv.MaxValueSize}
+	if r.current != nil {
+		info = r.current.Info()
+	}
+	info.Path = r.folder.Path
+	info.Bytes += r.sealedBytes
+	return info
 }
 
 func (r *roller) Close() error {
@@ -279,8 +271,22 @@ func (r *roller) Close() error {
 	if r.closed {
 		return nil
 	}
+	if r.failed == nil && r.unsealed && r.current == nil {
+		_ = r.fail(r.begin())
+	}
+	if r.failed == nil && r.current != nil {
+		_ = r.fail(r.seal())
+	}
+	// After a failure a shard may still be open.
+	if draft, ok := r.current.(*Draft); ok {
+		draft.Discard()
+	} else if r.current != nil {
+		_ = r.current.Close()
+	}
 	r.earlier.close()
-	err := errors.Join(r.failed, r.current.Close(), r.lock.Close())
-	r.closed, r.failed = true, fmt.Errorf("%s: %w", r.folder, kv.ErrClosed)
+	r.earlier = earlier{}
+	err := errors.Join(r.failed, r.lock.Close())
+	r.closed = true
+	r.failed = fmt.Errorf("%s: %w", r.folder.Path, kv.ErrClosed)
 	return err
 }
