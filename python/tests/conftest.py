@@ -34,6 +34,10 @@ def go(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Peer]:
 @pytest.fixture(scope="session")
 def testdata() -> Path:
     """The folder of real data that LARDER_TESTDATA names."""
+    if skipped := os.environ.get("LARDER_SKIPPED"):
+        with open(skipped, "a") as names:
+            names.write("python: the tests that read real games\n")
+        pytest.skip("there is no folder of real games")
     folder = Path(os.environ.get("LARDER_TESTDATA") or "")
     if not (folder / "selfplay").is_dir():
         missing("LARDER_TESTDATA does not name the folder of real games")

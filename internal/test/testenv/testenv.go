@@ -45,8 +45,19 @@ func SharedDir() string {
 }
 
 // Shared returns the path of a file in SharedDir. Tests must not write there.
+//
+// Not everyone has that folder. Where LARDER_SKIPPED names a file, the test is
+// listed there and skips, even if all else is required.
 func Shared(t testing.TB, name string) string {
 	t.Helper()
+	if list := os.Getenv("LARDER_SKIPPED"); list != "" {
+		if f, err := os.OpenFile(list, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o666); err == nil {
+			test, _, _ := strings.Cut(t.Name(), "/")
+			_, _ = f.WriteString(strings.TrimSuffix(filepath.Base(os.Args[0]), ".test") + ": " + test + "\n")
+			_ = f.Close()
+		}
+		t.Skip("missing: the folder of foreign test files")
+	}
 	return existing(t, filepath.Join(SharedDir(), name), "set LARDER_TESTDATA to the folder of foreign test files")
 }
 
