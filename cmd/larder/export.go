@@ -1,12 +1,14 @@
 package main
 
 import (
+	"errors"
 	"os"
 
 	"github.com/spf13/cobra"
 
 	"github.com/larderdb/larder/cmd/larder/internal/convert"
 	"github.com/larderdb/larder/cmd/larder/internal/formats"
+	"github.com/larderdb/larder/format/caffe"
 	"github.com/larderdb/larder/internal/sys/printable"
 )
 
@@ -26,6 +28,7 @@ Keys are written only with --key or --whole. The FILE "-" is standard output.
   larder export train.bin images.npy --fields image
   larder export pets.bin - --to jsonl --key file --fields label
   larder export weights.bin model.safetensors --whole
+  larder export train.bin train_lmdb --to caffe
   larder export games.bin chess --to kzero`,
 		Args: arguments("STORE", "FILE"),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
@@ -59,6 +62,13 @@ Keys are written only with --key or --whole. The FILE "-" is standard output.
 	flags.Var(names(&opts.Fields), "fields", "export only these fields, or with --whole these keys")
 	flags.Var(text("FIELD", &opts.Key), "key", "write the keys into a field of this name")
 	flags.BoolVar(&opts.Whole, "whole", false, "write each record as one tensor, named by its key")
+	flags.Var(value{"first|last", func(s string) error {
+		opts.Channels = map[string]caffe.Channels{"first": caffe.ChannelsFirst, "last": caffe.ChannelsLast}[s]
+		if opts.Channels == caffe.ChannelsGuessed {
+			return errors.New("want first or last")
+		}
+		return nil
+	}}, "channels", "caffe: which axis of the store's images holds the channels")
 	serial.add(cmd)
 	return cmd
 }

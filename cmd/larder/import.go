@@ -52,6 +52,7 @@ standard input. "larder formats" lists the formats.`,
 				}
 			})
 			opts.Stdin, opts.Note, opts.Progress = a.stdin, a.note, a.bar.records("importing")
+			opts.Read.Note = a.note
 			dest := args[len(args)-1]
 			result, err := convert.Import(cmd.Context(), args[:len(args)-1], dest, opts)
 			if err != nil {

@@ -20,6 +20,7 @@ import (
 	"github.com/larderdb/larder/cmd/larder/internal/inspect"
 	"github.com/larderdb/larder/cmd/larder/internal/stream"
 	"github.com/larderdb/larder/format"
+	"github.com/larderdb/larder/format/caffe"
 	"github.com/larderdb/larder/format/kzero"
 	"github.com/larderdb/larder/format/tensor"
 	"github.com/larderdb/larder/internal/sys/staging"
@@ -33,6 +34,8 @@ type ExportOptions struct {
 	Options
 	// To names the format. Empty means by the file's name.
 	To string
+	// Channels says how images are laid out, for Caffe's records.
+	Channels caffe.Channels
 	// Stdout is what the file Stdio writes to.
 	Stdout io.Writer
 }
@@ -98,12 +101,14 @@ func (e *export) chooseFormat() error {
 	case f == nil || !f.Exports():
 		return usagef("cannot export to %q; --to takes %s", e.To, choices)
 	case e.gzip && !f.Gzip && f.Name != formats.IDX:
-		return usagef("%s: of the formats only csv, tsv, jsonl and idx are gzipped", e.path)
+		return usagef("%s: of the formats only csv, tsv, jsonl, webdataset and idx are gzipped", e.path)
 	case e.Whole && e.Key != "":
 		return usagef("--whole names each tensor by its record's key, so it takes no --key")
 	case f.Name == formats.KZero && (e.path == Stdio || e.Whole || e.Key != "" || len(e.Fields)+len(e.Precision) > 0):
 		return usagef("kZero's are three files that hold whole games: they need a NAME, and take no --fields, --key, --whole or --precision")
-	case e.Whole && f.WriteSource != nil:
+	case e.Channels != caffe.ChannelsGuessed && f.Name != formats.Caffe:
+		return usagef("--channels is for --to caffe")
+	case e.Whole && (f.WriteSource != nil || f.Name == formats.Caffe):
 		return usagef("--whole is for formats of arrays; in %s, --key FIELD keeps the tensors' names", f.Name)
 	}
 	if e.gzip {
@@ -158,12 +163,12 @@ func (e *export) records(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if e.format.WriteSource != nil {
+	if e.format.WriteSource != nil || e.format.Name == formats.Caffe {
 		err = e.table(ctx, names, keys)
 	} else {
 		err = e.columns(ctx, names, keys)
 	}
-	if err == nil && keyed && e.Key == "" {
+	if err == nil && keyed && e.Key == "" && !e.format.Keyed {
 		e.notef("the keys of %s were left out; --key FIELD writes them into a field", e.from)
 	}
 	return err
@@ -199,6 +204,9 @@ func (e *export) table(ctx context.Context, names []string, keys format.Field) e
 	}
 	opts := e.formatOptions()
 	src = metered{src, e.meter(ctx, src.Len())}
+	if e.format.Name == formats.Caffe {
+		return e.datums(ctx, src, opts)
+	}
 	return e.stream(ctx, func(w io.Writer) error {
 		if !e.gzip {
 			return e.format.WriteSource(w, src, opts)

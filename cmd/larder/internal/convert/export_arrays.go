@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/larderdb/larder/cmd/larder/internal/formats"
 	"github.com/larderdb/larder/cmd/larder/internal/stream"
 	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/format/tensor"
@@ -80,7 +81,7 @@ func (e *export) tensors(ctx context.Context) (int, error) {
 // arrays writes the file, and shows the share of the rows done as one of so many records.
 func (e *export) arrays(ctx context.Context, arrays []*stream.Array, records int) error {
 	opts := e.formatOptions()
-	// Only HDF5 is sure to keep an array's attributes, so for the rest they stay
+	// Only HDF5 and Zarr are sure to keep an array's attributes, so for the rest they stay
 	// in the file's metadata too.
 	giveAttributes(arrays, opts.Metadata, e.format.WriteFile != nil)
 	var (
@@ -105,6 +106,9 @@ func (e *export) arrays(ctx context.Context, arrays []*stream.Array, records int
 		return e.stream(ctx, func(w io.Writer) error { return e.format.WriteArrays(w, list, opts) })
 	}
 	build := func(path string) error { return e.format.WriteFile(path, list, opts) }
+	if e.format.Name == formats.Zarr || e.format.Name == formats.Zarr2 {
+		return e.zarrFolder(ctx, build)
+	}
 	if e.path == Stdio {
 		return staging.Through(e.Stdout, "stdout", build)
 	}

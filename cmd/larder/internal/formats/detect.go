@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/larderdb/larder/format/kzero"
+	"github.com/larderdb/larder/format/zarr"
 	"github.com/larderdb/larder/internal/dataset/shards"
 	"github.com/larderdb/larder/internal/files/filetype"
 	"github.com/larderdb/larder/internal/files/textfile"
@@ -31,6 +32,8 @@ func Detect(ctx context.Context, path string) (f *Format, sure bool, err error) 
 	}
 	stat, err := os.Stat(path)
 	switch {
+	case err == nil && stat.IsDir() && zarr.Detect(path):
+		return Lookup(Zarr), true, nil
 	case err == nil && stat.IsDir():
 		if list, _, err := shards.List(ctx, path, ""); err != nil || len(list) > 0 {
 			return nil, true, err

@@ -22,7 +22,10 @@ import (
 	"github.com/larderdb/larder/format/onnx"
 	"github.com/larderdb/larder/format/parquet"
 	"github.com/larderdb/larder/format/safetensors"
+	"github.com/larderdb/larder/format/tfrecord"
 	"github.com/larderdb/larder/format/torsh"
+	"github.com/larderdb/larder/format/webdataset"
+	"github.com/larderdb/larder/format/zarr"
 )
 
 // Format describes a file format, and reaches the package that implements it.
@@ -46,6 +49,8 @@ type Format struct {
 	Guesses bool `json:"-"`
 	// Gzip is set for text, which is gzipped when its name ends in ".gz".
 	Gzip bool `json:"-"`
+	// Keyed is set if an export keeps the keys without a field for them.
+	Keyed bool `json:"-"`
 
 	// A format holds arrays or samples, and has at most one way in and one way out.
 	// Only KZero, whose files come in sets, has no function here.
@@ -72,10 +77,13 @@ type ReadOptions struct {
 
 // The names of the formats that the pipeline has to tell from the rest.
 const (
+	Caffe  = "caffe"
 	CSV    = "csv"
 	IDX    = "idx"
 	Images = "images"
 	KZero  = "kzero"
+	Zarr   = "zarr"
+	Zarr2  = "zarr2"
 )
 
 const binary = "application/octet-stream"
@@ -103,7 +111,19 @@ var All = []*Format{{
 	OpenSource: openArrow, WriteSource: arrow.WriteStream,
 }, {
 	Name: "hdf5", About: "HDF5", Extensions: []string{".h5", ".hdf5"}, MIME: "application/x-hdf5", Streams: true, NeedsPath: true, Compresses: true,
-	Needs: unless(hdf5.Available, "hdf5"), sniff: hdf5.Sniff, OpenArrays: plain(hdf5.Open), WriteFile: hdf5.Write,
+	Needs: unless(hdf5.Available, "hdf5"), sniff: hdf5.Sniff, OpenArrays: plain(libhdf5.Open), WriteFile: hdf5.Write,
+}, {
+	Name: Zarr, About: "Zarr folder", Extensions: []string{".zarr"}, MIME: "inode/directory", Streams: true, NeedsPath: true, Compresses: true,
+	OpenArrays: openZarr, WriteFile: zarr.Write,
+}, {
+	Name: Zarr2, About: "Zarr folder, version 2", Extensions: []string{}, MIME: "inode/directory", Streams: true, NeedsPath: true, Compresses: true,
+	OpenArrays: openZarr, WriteFile: zarr.WriteV2,
+}, {
+	Name: "webdataset", About: "WebDataset tar", Extensions: []string{".tar"}, MIME: "application/x-tar", Streams: true, Guesses: true, Gzip: true, Keyed: true,
+	Flags: []string{"dtype"}, sniff: webdataset.Sniff, OpenSource: openWebDataset, WriteSource: webdataset.Write,
+}, {
+	Name: "tfrecord", About: "TFRecord of Example", Extensions: []string{".tfrecord", ".tfrecords", ".tfrec"}, MIME: binary, Streams: true, Guesses: true,
+	Flags: []string{"dtype"}, sniff: tfrecord.Sniff, OpenSource: openTFRecord,
 }, {
 	Name: "safetensors", About: "safetensors", Extensions: []string{".safetensors"}, MIME: binary, Streams: true,
 	sniff: safetensors.Sniff, OpenArrays: plain(safetensors.Open), WriteArrays: safetensors.Write,
@@ -144,7 +164,7 @@ var All = []*Format{{
 		return imagedir.Open(path, imagedir.ReadOptions{KeepEncoded: opts.KeepEncoded})
 	},
 }, {
-	Name: "caffe", About: "Caffe Datum LMDB", Extensions: []string{}, MIME: "inode/directory", Streams: true, NeedsPath: true, Guesses: true,
+	Name: Caffe, About: "Caffe Datum LMDB", Extensions: []string{}, MIME: "inode/directory", Streams: true, NeedsPath: true, Guesses: true, Keyed: true,
 	Needs: unless(hasLMDB(), "lmdb"), Flags: []string{"keep-encoded", "numeric-keys"}, OpenSource: openCaffe,
 }, {
 	Name: KZero, About: "kZero self-play files", Extensions: []string{}, MIME: binary, Streams: true, NeedsPath: true,
@@ -159,7 +179,7 @@ func unless(present bool, tag string) string {
 
 // Exports reports whether the format can be written.
 func (f *Format) Exports() bool {
-	return f.WriteArrays != nil || f.WriteFile != nil || f.WriteSource != nil || f.Name == KZero
+	return f.WriteArrays != nil || f.WriteFile != nil || f.WriteSource != nil || f.Name == KZero || f.Name == Caffe
 }
 
 // Names returns the names of all formats, or of those that can be written.
