@@ -45,7 +45,7 @@ func views(l *lab, d *dataset) race {
 	}
 	if d.schema.Index("label") >= 0 {
 		contenders = append(contenders,
-			view("select", func() (*reader.View, error) { return reader.Select(ctx, ds, reader.Where("label", "<", 5)) }),
+			view("matching", func() (*reader.View, error) { return reader.Matching(ctx, ds, reader.Where("label", "<", 5)) }),
 			view("balance", func() (*reader.View, error) { return reader.Balance(ctx, ds, "label", reader.MixOptions{}) }))
 	}
 	return race{fmt.Sprintf("shuffled batches of %d from views of %v", d.batch, d), "records", contenders}

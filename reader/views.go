@@ -48,8 +48,8 @@ type Source interface {
 }
 
 // View is records of one or more datasets, chosen and arranged without copying
-// any. [Subset], [Select], [Split], [Mix], [Balance] and [Join] make one from
-// datasets or other views. It numbers its records from 0, and it is safe for
+// any. [Subset], [Matching], [Split], [Mix], [Balance], [Join] and [Select] make one
+// from datasets or other views. It numbers its records from 0, and it is safe for
 // concurrent use.
 //
 // A View has the records that its datasets had when it was made. To take in newer
@@ -154,9 +154,8 @@ func (r recipe) nodes(ctx context.Context, inputs []*node) ([]*node, error) {
 		hash := sha256.New()
 		_, _ = fmt.Fprintln(hash, r.name, strings.Join(digests, " "))
 		a.describe(hash)
-		_, endless := a.(interface{ laterEpochs() })
 		nodes[i] = &node{
-			arrangement: a, endless: endless, inputs: inputs, datasets: datasets, recipe: r, output: i,
+			arrangement: a, endless: isEndless(a), inputs: inputs, datasets: datasets, recipe: r, output: i,
 			name: r.name + "(" + strings.Join(names, ", ") + ")", digest: fmt.Sprintf("%.16x", hash.Sum(nil)),
 		}
 		for _, input := range inputs {

@@ -6,6 +6,7 @@ import (
 	"io"
 	"slices"
 
+	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/internal/store"
 	"github.com/larderdb/larder/kv"
 )
@@ -21,7 +22,7 @@ const (
 )
 
 // Join returns the records of left, with their keys, and with right's fields added
-// to their own. No field may be in both.
+// to their own. No field may be in both; see [Select].
 //
 // [ByKey] reads each record of both once. A key that right lacks is an error that
 // matches [kv.ErrNotFound], but right may have more. [ByPosition] reads nothing, and
@@ -60,7 +61,7 @@ func (j *joined) combineFields() (err error) {
 	left, right := j.inputs[0].fields(), j.inputs[1].fields()
 	for _, f := range right {
 		if left.Index(f.Name) >= 0 {
-			return fmt.Errorf("both have field %q", f.Name)
+			return fmt.Errorf("both have field %q; select other fields of one first", f.Name)
 		}
 	}
 	if fields := slices.Concat(left, right); len(fields) > 0 {
@@ -114,11 +115,58 @@ func (j *joined) fill(b *Batch, numbers []int) error {
 			return err
 		}
 	}
-	if err := b.fillColumns(left, j.inputs[0], numbers); err != nil {
+	return b.finishWith(left, j.inputs, numbers)
+}
+
+// Select returns the records of source with only those fields. It is for joining
+// datasets that share a field, and for mixing those that have others besides. To
+// read fewer fields, [BatchOptions].Fields is enough.
+func Select(source Source, fields ...string) (*View, error) {
+	fields = slices.Clone(fields)
+	return recipe{"select", func(_ context.Context, inputs []*node) ([]arrangement, error) {
+		all := inputs[0].fields()
+		var chosen format.Schema
+		for _, name := range fields {
+			i := all.Index(name)
+			if i < 0 {
+				return nil, fmt.Errorf("%s: field %.200q is not in the schema, which has %q", inputs[0].path(), name, all.Names())
+			}
+			chosen = append(chosen, all[i])
+		}
+		book, err := new(library).root(chosen)
+		if err != nil {
+			return nil, fmt.Errorf("%s: selecting %q: %w", inputs[0].path(), fields, err)
+		}
+		return []arrangement{&projection{inputs, book}}, nil
+	}}.view(context.Background(), source)
+}
+
+// projection is some fields of its one input.
+type projection struct {
+	inputs []*node
+	book   *book
+}
+
+func (p *projection) len() int           { return p.inputs[0].len() }
+func (p *projection) schema() *book      { return p.book }
+func (p *projection) shardCounts() []int { return p.inputs[0].shardCounts() }
+func (p *projection) describe(io.Writer) {}
+
+func (p *projection) fill(b *Batch, numbers []int) error {
+	parts, err := b.beginParts(p, p.inputs)
+	if err != nil {
 		return err
 	}
-	b.keys, b.keyEnds = append(b.keys, left.keys...), append(b.keyEnds, left.keyEnds...)
-	return b.finishParts(j.inputs)
+	return b.finishWith(parts[0], p.inputs, numbers)
+}
+
+// finishWith takes b's keys and its remaining columns from the first input.
+func (b *Batch) finishWith(part *Batch, inputs []*node, numbers []int) error {
+	if err := b.fillColumns(part, inputs[0], numbers); err != nil {
+		return err
+	}
+	b.keys, b.keyEnds = append(b.keys, part.keys...), append(b.keyEnds, part.keyEnds...)
+	return b.finishParts(inputs)
 }
 
 // fillColumns has an input decode straight into those of b's columns that part takes.

@@ -32,8 +32,8 @@ const maxMixLength = 1 << 48
 // Each source is drawn from in shuffled passes. A small one repeats within an
 // epoch, and a large one goes on in the next epoch where it left off, so
 // [BatchOptions].Epoch changes which records a mix has. All that goes by number or
-// key sees epoch 0, as do the views that are made from it, other than mixes. So
-// select and split first, and mix last.
+// key sees epoch 0, as do the views that are made from it, other than by Mix and [Select]. So
+// filter and split first, and mix last.
 func Mix(sources []Source, weights []float64, options MixOptions) (*View, error) {
 	switch {
 	case len(sources) == 0:
@@ -166,8 +166,16 @@ func (d *draws) len() int             { return d.Len() }
 func (d *draws) shardCounts() []int   { return nil }
 func (d *draws) describe(w io.Writer) { _, _ = fmt.Fprintln(w, d.seed, d.sizes, d.counts) }
 
-// laterEpochs marks the arrangements that have other records in each epoch.
-func (d *draws) laterEpochs() {}
+// isEndless reports whether an arrangement has other records in each epoch.
+func isEndless(a arrangement) bool {
+	switch a := a.(type) {
+	case *mixture, *balanced:
+		return true
+	case *projection:
+		return a.inputs[0].endless
+	}
+	return false
+}
 
 // balanced is a mix of lists of one input's records.
 type balanced struct {

@@ -62,7 +62,7 @@ func (c *composer) view(depth int, joined bool) modelled {
 	case 1:
 		least := ids[c.IntN(len(ids))]
 		want := slices.DeleteFunc(slices.Clone(ids), func(id int) bool { return id < least })
-		return fixed(must(reader.Select(ctx, input.Source, reader.Where("id", ">=", least))), want)
+		return fixed(must(reader.Matching(ctx, input.Source, reader.Where("id", ">=", least))), want)
 	case 2:
 		seed := c.Uint64()
 		isHeld := func(id int) bool { return shuffle.NewSplit(seed, 0.4).Has([]byte(key(id)), 0) }

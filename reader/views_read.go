@@ -152,10 +152,10 @@ func (v *View) Key(i int) (string, error) {
 }
 
 // Get returns the first sample of the View that has a key, or [kv.ErrNotFound]. The
-// first call of Get or Lookup reads all of the View's keys, and keeps a table of
+// first lookup by key reads all of the View's keys, and keeps a table of
 // them. Where it will do, ask the dataset instead.
 func (v *View) Get(key string) (Sample, error) {
-	number, err := v.find(key)
+	number, err := v.Number(key)
 	if err != nil {
 		return nil, err
 	}
@@ -169,7 +169,7 @@ func (v *View) Lookup(b *Batch, keys []string) error {
 	numbers := make([]int, len(keys))
 	for i, key := range keys {
 		var err error
-		if numbers[i], err = v.find(key); err != nil {
+		if numbers[i], err = v.Number(key); err != nil {
 			_ = v.Gather(b, nil) // empties it
 			return err
 		}
@@ -177,7 +177,9 @@ func (v *View) Lookup(b *Batch, keys []string) error {
 	return v.Gather(b, numbers)
 }
 
-func (v *View) find(key string) (int, error) {
+// Number returns the number of the first record that has a key, or [kv.ErrNotFound],
+// at the cost that [View.Get] states.
+func (v *View) Number(key string) (int, error) {
 	n, err := v.node(context.Background())
 	if err != nil {
 		return 0, err

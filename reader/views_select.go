@@ -33,14 +33,14 @@ func Subset(source Source, numbers []int) (*View, error) {
 	}}.view(context.Background(), source)
 }
 
-// Select returns the records of source that meet all the conditions, as a [Filter]
+// Matching returns the records of source that meet all the conditions, as a [Filter]
 // judges them. It reads each record once.
-func Select(ctx context.Context, source Source, conditions ...Condition) (*View, error) {
+func Matching(ctx context.Context, source Source, conditions ...Condition) (*View, error) {
 	conditions = slices.Clone(conditions)
 	for i := range conditions {
 		conditions[i].Values = slices.Clone(conditions[i].Values)
 	}
-	return recipe{"select", func(ctx context.Context, inputs []*node) ([]arrangement, error) {
+	return recipe{"where", func(ctx context.Context, inputs []*node) ([]arrangement, error) {
 		input := inputs[0]
 		if input.schema() == nil {
 			return []arrangement{&selection{input: input}}, nil

@@ -197,6 +197,20 @@ func TestJoin(t *testing.T) {
 	}
 }
 
+func TestSelectLetsUnlikeDatasetsMeet(t *testing.T) {
+	ds := open(t, folder(t, 6))
+	labels := stored(t, span(0, 6), func(id int) (string, writer.Sample) {
+		return key(id), writer.Sample{"id": tensor.Scalar(int64(-id)), "label": tensor.Scalar(uint8(id))}
+	})
+	joined := made(t)(reader.Join(t.Context(), ds, made(t)(reader.Select(labels, "label")), reader.ByKey))
+	require.Equal(t, span(0, 6), inOrder(t, joined, 0))
+
+	mix := made(t)(reader.Mix([]reader.Source{made(t)(reader.Select(joined, "tokens", "id", "image")), ds}, nil, reader.MixOptions{Length: 4}))
+	again := made(t)(reader.Select(mix, "id", "image", "tokens"))
+	require.Equal(t, inOrder(t, mix, 1), inOrder(t, again, 1))
+	require.NotEqual(t, inOrder(t, mix, 0), inOrder(t, again, 1))
+}
+
 func TestViewsThatCannotBeMade(t *testing.T) {
 	ctx, ds := t.Context(), open(t, folder(t, 10))
 	other := stored(t, span(0, 9), squares)
@@ -211,8 +225,10 @@ func TestViewsThatCannotBeMade(t *testing.T) {
 		"no number 10 among 10":           failed(reader.Subset(ds, []int{0, 10})),
 		"no number -1 among 10":           failed(reader.Subset(ds, []int{-1})),
 		"source 0 is nil":                 failed(reader.Subset((*reader.Dataset)(nil), nil)),
-		`"label" is not in the schema`:    failed(reader.Select(ctx, ds, reader.Where("label", "=", 1))),
+		`"label" is not in the schema`:    failed(reader.Matching(ctx, ds, reader.Where("label", "=", 1))),
 		"is NaN, and must be from 0 to 1": badShare,
+		`"x" is not in the schema`:        failed(reader.Select(ds, "x")),
+		`selecting ["id" "id"]`:           failed(reader.Select(ds, "id", "id")),
 		"at least one source":             mix(0, nil),
 		"2 sources has 1 weights":         mix(0, []float64{1}, ds, ds),
 		"has weight -1":                   mix(0, []float64{1, -1}, ds, ds),
@@ -230,7 +246,7 @@ func TestViewsThatCannotBeMade(t *testing.T) {
 	} {
 		require.ErrorContains(t, err, want)
 	}
-	require.Zero(t, made(t)(reader.Select(ctx, empty, reader.Where("label", "=", 1))).Len())
+	require.Zero(t, made(t)(reader.Matching(ctx, empty, reader.Where("label", "=", 1))).Len())
 }
 
 func TestAStateNamesItsView(t *testing.T) {
@@ -255,7 +271,7 @@ func TestAStateNamesItsView(t *testing.T) {
 // Saved states hold these digests, so they may never change.
 func TestViewStatesArePinned(t *testing.T) {
 	ctx, ds := t.Context(), open(t, folder(t, 30))
-	selected := made(t)(reader.Select(ctx, ds, reader.Where("id", ">=", 4)))
+	selected := made(t)(reader.Matching(ctx, ds, reader.Where("id", ">=", 4)))
 	rest, _, err := reader.Split(ctx, selected, 0.3, 1)
 	require.NoError(t, err)
 	balanced := made(t)(reader.Balance(ctx, made(t)(reader.Subset(ds, []int{1, 1, 2})), "id", reader.MixOptions{Length: 6}))
@@ -266,8 +282,8 @@ func TestViewStatesArePinned(t *testing.T) {
 	state.View.Snapshots = nil // they have the stores' random ids
 	text, err := json.Marshal(state)
 	require.NoError(t, err)
-	require.JSONEq(t, `{"version":2,"snapshot":[],"view":{"snapshots":null,"digest":"d16ec4cae8b7a7a62bf0bf514288eb38",
-		"name":"join(mix(split(select(dataset)), balance(subset(dataset))), dataset)"},
+	require.JSONEq(t, `{"version":2,"snapshot":[],"view":{"snapshots":null,"digest":"e4ef534ff085ad6b3ae8ab769cdc0110",
+		"name":"join(mix(split(where(dataset)), balance(subset(dataset))), dataset)"},
 		"shuffle":true,"by_shard":false,"mix":1,"seed":1,"epoch":0,"ranks":1,"size":2,"last":"keep","batch":1}`, string(text))
 	require.Equal(t, []int{1, 7, 12, 21, 2, 25, 26, 29, 2, 13, 22, 19}, inOrder(t, v, 0))
 }

@@ -31,6 +31,7 @@ from larder._errors import (
 from larder._schema import Field
 from larder._state import Extent, State
 from larder._version import __version__
+from larder._views import View, mix
 from larder._writer import Writer, writer
 
 __all__ = [
@@ -52,8 +53,10 @@ __all__ = [
     "SnapshotError",
     "State",
     "VersionError",
+    "View",
     "Writer",
     "__version__",
+    "mix",
     "open",
     "selfplay",
     "writer",

@@ -11,10 +11,10 @@ from larder._engine import Handle
 from larder._errors import BackendError
 from larder._local import LocalRecords
 from larder._paths import absolute
-from larder._readable import Readable
 from larder._state import Extent, State, checked_snapshot, whole
 from larder._stored import StoredRecords, source_of
 from larder._view import View, open_shards
+from larder._views import Viewable
 
 # The least time between two refreshes of `wait`. A server is asked less often.
 _POLL_SECONDS = 0.05
@@ -49,7 +49,7 @@ def _has_many_shards(path: str) -> bool:
     return os.path.isdir(path) and sum(not name.endswith(".index") for name in os.listdir(path)) > _MAX_MAPPED_SHARDS
 
 
-class Dataset(Readable):
+class Dataset(Viewable):
     """The records of a store or a folder, as of `larder.open` or the last `refresh`.
 
     - `ds[3]` and `ds["key"]` give one record, as a dict of arrays.
