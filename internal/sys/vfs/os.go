@@ -2,26 +2,19 @@ package vfs
 
 import (
 	"errors"
-	"fmt"
-	"io"
 	"io/fs"
 	"os"
-
-	"github.com/larderdb/larder/kv"
 )
 
 // OS is the local file system.
 var OS FS = osFS{}
-
-// LockSuffix ends the name of the file that holds a local store's writer lock.
-const LockSuffix = ".lock"
 
 type osFS struct{}
 
 type osFile struct{ *os.File }
 
 func (osFS) Open(name string) (File, error) {
-	f, err := os.Open(name)
+	f, err := openToRead(name)
 	if err != nil {
 		return nil, err
 	}
@@ -71,46 +64,6 @@ func (osFS) Remove(name string) error               { return os.Remove(name) }
 func (osFS) ReadOnly(dir string) bool {
 	info, err := os.Stat(dir)
 	return err != nil || info.Mode().Perm()&0o222 == 0
-}
-
-func (osFS) Lock(name string) (io.Closer, error) {
-	path := name + LockSuffix
-	for {
-		f, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o666)
-		if err != nil {
-			return nil, fmt.Errorf("%s: cannot write there: %w", name, errors.Unwrap(err))
-		}
-		if err := tryLock(f); err != nil {
-			_ = f.Close()
-			return nil, fmt.Errorf("%s: %w", name, err)
-		}
-		// The last holder removes the file, so the one locked may be an orphan.
-		held, err := f.Stat()
-		if err != nil {
-			return nil, errors.Join(err, f.Close())
-		}
-		if named, err := os.Stat(path); err == nil && os.SameFile(held, named) {
-			return fileLock{f}, nil
-		}
-		_ = f.Close()
-	}
-}
-
-type fileLock struct{ file *os.File }
-
-// isEmpty reports whether the file can be Larder's, which writes nothing in it.
-// Another program's file of that name serves as a lock too, but must stay.
-func (l fileLock) isEmpty() bool {
-	info, err := l.file.Stat()
-	return err == nil && info.Size() == 0
-}
-
-// lockError turns the system's "would block" into kv.ErrLocked.
-func lockError(err, busy error) error {
-	if errors.Is(err, busy) {
-		return kv.ErrLocked
-	}
-	return err
 }
 
 // IsSymlink reports whether a local name is a symbolic link.

@@ -2,6 +2,22 @@ package vfs
 
 import "golang.org/x/sys/unix"
 
+func (f osFile) OnNetwork() bool {
+	var stat unix.Statfs_t
+	return unix.Fstatfs(int(f.Fd()), &stat) == nil && isNetworkType(uint32(stat.Type))
+}
+
+func isNetworkType(magic uint32) bool {
+	const lustre, gpfs, beeGFS, gfs2, panFS, weka = 0x0bd00bd0, 0x47504653, 0x19830326, 0x01161970, 0xaad7aaea, 0x18031977
+	switch magic {
+	case unix.NFS_SUPER_MAGIC, unix.SMB_SUPER_MAGIC, unix.SMB2_SUPER_MAGIC, unix.CIFS_SUPER_MAGIC, unix.CEPH_SUPER_MAGIC,
+		unix.AFS_SUPER_MAGIC, unix.AFS_FS_MAGIC, unix.V9FS_MAGIC, unix.OCFS2_SUPER_MAGIC, lustre, gpfs, beeGFS, gfs2, panFS, weka,
+		unix.FUSE_SUPER_MAGIC: // GlusterFS, SSHFS and mounted buckets
+		return true
+	}
+	return false
+}
+
 func exchangeAtomically(a, b string) bool {
 	return unix.Renameat2(unix.AT_FDCWD, a, unix.AT_FDCWD, b, unix.RENAME_EXCHANGE) == nil
 }

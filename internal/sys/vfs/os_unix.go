@@ -12,6 +12,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+func openToRead(name string) (*os.File, error) { return os.Open(name) }
+
 func (f osFile) Map(n int) ([]byte, func() error, error) {
 	data, err := unix.Mmap(int(f.Fd()), 0, n, unix.PROT_READ, unix.MAP_SHARED)
 	if err != nil {
@@ -31,8 +33,12 @@ func (osFS) SyncDir(dir string) error {
 	return errors.Join(err, f.Close())
 }
 
-func tryLock(f *os.File) error {
-	return lockError(unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK)
+func tryLock(f *os.File, mode lockMode) error {
+	how := unix.LOCK_EX
+	if mode == shared {
+		how = unix.LOCK_SH
+	}
+	return lockError(unix.Flock(int(f.Fd()), how|unix.LOCK_NB), unix.EWOULDBLOCK)
 }
 
 // Unlock drops the lock on a file that is about to be closed. Closing is not
@@ -45,7 +51,7 @@ func unlockAndClose(f *os.File) error {
 }
 
 func (l fileLock) Close() error {
-	if l.isEmpty() {
+	if l.isOurs() {
 		_ = os.Remove(l.file.Name()) // a file left behind locks nothing
 	}
 	return unlockAndClose(l.file)
@@ -54,7 +60,7 @@ func (l fileLock) Close() error {
 // guard locks the data file too. That stops a second writer that came by a hard
 // link, or after someone removed the lock file.
 func guard(f *os.File) (WriteFile, error) {
-	if err := tryLock(f); err != nil {
+	if err := tryLock(f, exclusive); err != nil {
 		_ = f.Close()
 		return nil, fmt.Errorf("%s: %w", f.Name(), err)
 	}

@@ -3,6 +3,7 @@ package vfs
 import (
 	"io/fs"
 	"os"
+	"path/filepath"
 
 	"golang.org/x/sys/windows"
 )
@@ -13,19 +14,34 @@ import (
 // SyncDir does nothing: Windows cannot sync a directory, and NTFS journals it.
 func (osFS) SyncDir(string) error { return nil }
 
-func tryLock(f *os.File) error {
-	const flags = windows.LOCKFILE_EXCLUSIVE_LOCK | windows.LOCKFILE_FAIL_IMMEDIATELY
+// openToRead lets others remove or rename the file while it is open, which os.Open
+// does not. A file that is opened in a root is shared in that way.
+func openToRead(name string) (*os.File, error) {
+	f, err := os.OpenInRoot(filepath.Dir(name), filepath.Base(name))
+	if err != nil {
+		return os.Open(name) // a link may lead out of the root, and this error has the whole name
+	}
+	return f, nil
+}
+
+func tryLock(f *os.File, mode lockMode) error {
+	flags := uint32(windows.LOCKFILE_FAIL_IMMEDIATELY)
+	if mode == exclusive {
+		flags |= windows.LOCKFILE_EXCLUSIVE_LOCK
+	}
 	err := windows.LockFileEx(windows.Handle(f.Fd()), flags, 0, 1, 0, new(windows.Overlapped))
 	return lockError(err, windows.ERROR_LOCK_VIOLATION)
 }
 
-// Unlock does nothing: no child shares a file here, so closing it is enough.
-func Unlock(*os.File) {}
+// Unlock drops the lock on a file.
+func Unlock(f *os.File) {
+	_ = windows.UnlockFileEx(windows.Handle(f.Fd()), 0, 1, 0, new(windows.Overlapped))
+}
 
 func (l fileLock) Close() error {
-	empty := l.isEmpty()
+	ours := l.isOurs()
 	err := l.file.Close()
-	if empty {
+	if ours {
 		_ = os.Remove(l.file.Name()) // fails if the next writer has it open
 	}
 	return err

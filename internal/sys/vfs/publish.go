@@ -51,8 +51,8 @@ func Publish(fsys FS, draft, dest string, opts PublishOptions) error {
 }
 
 func move(fsys FS, draft, dest string, opts PublishOptions) error {
-	if exclusive, ok := fsys.(ExclusiveRenamer); ok && !opts.Replace {
-		return exclusive.RenameExclusive(draft, dest)
+	if renamer, ok := fsys.(ExclusiveRenamer); ok && !opts.Replace {
+		return renamer.RenameExclusive(draft, dest)
 	}
 	if fsys != OS {
 		return fsys.Rename(draft, dest)

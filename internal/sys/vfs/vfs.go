@@ -60,6 +60,12 @@ type Mapper interface {
 	Map(n int) (data []byte, unmap func() error, err error)
 }
 
+// Networked is a [File] that may be on a network file system.
+type Networked interface {
+	// OnNetwork reports whether other hosts can change or remove the file.
+	OnNetwork() bool
+}
+
 // WriteFile is a file open for appending.
 type WriteFile interface {
 	io.WriteCloser
