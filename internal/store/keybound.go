@@ -8,6 +8,20 @@ type KeyFinder interface {
 	KeyBound() KeyBound
 }
 
+// KeyHasher is a Reader that can list its keys' hashes without reading its records.
+type KeyHasher interface {
+	// KeyHashes appends logindex.Hash of each key, reserved or not, in any order. It
+	// fails if damage hides a key.
+	KeyHashes(dst []uint32) ([]uint32, error)
+}
+
+// KeyNumberer is a Reader that can tell a key's record number.
+type KeyNumberer interface {
+	// Number returns the number of the record with key, or kv.ErrNotFound. A reserved
+	// record has none.
+	Number(key []byte) (int, error)
+}
+
 // KeyBound is the start of the greatest of some keys, padded with zeros. Keys
 // often rise with time, and then a new one is known to be new without a lookup.
 type KeyBound [32]byte

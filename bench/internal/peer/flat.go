@@ -43,7 +43,7 @@ func openFlat(path string, t *Table) (Reader, error) {
 		r.Unref()
 		return nil, errors.ErrUnsupported
 	}
-	r.Expect(t.Len()) // the advice that Larder gives for its own files
+	r.Bulk(t.Len()) // the advice that Larder gives for its own files
 	return flatReader{r, size}, nil
 }
 

@@ -1,27 +1,29 @@
 // Package logindex is the sidecar index of a log store: record offsets by
-// number, and by the hash of their key. It is a cache, and its layout is no
-// promise.
+// number, and by the hash of their key. It is a cache, and its layout, which
+// docs/format.md gives, is no promise.
 //
-// The file is pages of 1020 bytes, each followed by a CRC-32 that starts from
-// the index's salt plus the page's number (0 for the first page). A page is
-// checked when it is first used. All integers are little-endian.
+// The file is checksummed pages, and a page is checked when it is first used. They
+// make up one or more segments, each for a run of the store's records:
 //
-//	page 0   the header struct
-//	offsets  170 to a page, 6 bytes each: reserved records, then numbered ones
-//	slots    102 to a page, 10 bytes each: a 4-byte hash, then offset+1, or 0 if empty
+//	header   a page: the first of the first segment, and the last of any other
+//	offsets  all reserved records so far, then the segment's numbered ones
+//	slots    a hash table of the segment's keys
 //
-// The slots are a hash table with linear probing that never wraps and is sorted
-// by (hash, offset), so two tables merge in one pass. An empty slot ends it.
+// A store that grows appends a segment, so that saving costs what is new. A segment
+// may take the place of the last few, whose pages then lie unused.
+//
+// The slots have linear probing that never wraps, and are sorted by (hash, offset),
+// so that tables merge in one pass. An empty slot ends them.
 package logindex
 
 import (
 	"encoding/binary"
 	"errors"
-	"hash/crc32"
+	"io"
+	"slices"
 	"sync/atomic"
 
 	"github.com/larderdb/larder/internal/store"
-	"github.com/larderdb/larder/internal/sys/prefetch"
 	"github.com/larderdb/larder/internal/sys/region"
 	"github.com/larderdb/larder/internal/sys/vfs"
 )
@@ -34,17 +36,20 @@ const HeadSize = 192
 
 const (
 	pageSize       = 1024
-	pageBody       = pageSize - 4
+	pageBody       = pageSize - 4 // a CRC-32 follows
 	offsetSize     = 6
-	slotSize       = 10
+	slotSize       = 10 // a hash, and an offset
 	offsetsPerPage = pageBody / offsetSize
 	slotsPerPage   = pageBody / slotSize
 )
 
-var magic = [8]byte{'L', 'R', 'D', 'R', 'I', 'D', 'X', '1'}
+var (
+	firstMagic = [8]byte{'L', 'R', 'D', 'R', 'I', 'D', 'X', '1'}
+	laterMagic = [8]byte{'L', 'R', 'D', 'R', 'S', 'E', 'G', '1'}
+)
 
 // Sniff reports whether head starts an index.
-func Sniff(head []byte) bool { return len(head) >= len(magic) && [8]byte(head) == magic }
+func Sniff(head []byte) bool { return len(head) >= len(firstMagic) && [8]byte(head) == firstMagic }
 
 // ErrBad means that the index is damaged and must be rebuilt.
 var ErrBad = errors.New("the index is damaged")
@@ -64,213 +69,159 @@ type Cover struct {
 	Head [HeadSize]byte
 }
 
+// header is a segment's header as it is stored. Keys counts the segment's own, and
+// the rest describes the store up to the segment's end.
 type header struct {
 	Magic          [8]byte
 	Salt           uint32
 	Reserved, Keys int64
 	Bound          store.KeyBound
 	Cover
+	// Start is a later segment's first page, and Previous the page of the header before.
+	Start, Previous int64
 }
 
-func (h *header) firstSlotPage() int {
-	return 1 + (int(h.Reserved+h.Records)+offsetsPerPage-1)/offsetsPerPage
+// segment says where the parts of a segment are.
+type segment struct {
+	first, records int // its numbered records
+	entry          int // of its first record, counting offsets from the start of the file
+	slotPage       int // its first page of slots
+	homes          int // slots that hashes are spread over
+	keys           int
+	start, head    int // its first page of offsets, and its header's page
 }
 
-// homes is the number of slots that hashes are spread over.
-func (h *header) homes() int { return int(h.Keys + h.Keys/4) }
+// segment returns the segment that h describes, given its page and its first record.
+func (h *header) segment(page, first int) segment {
+	s := segment{first: first, records: int(h.Records) - first, keys: int(h.Keys), start: max(int(h.Start), 1), head: page}
+	s.entry = s.start*offsetsPerPage + int(h.Reserved)
+	s.slotPage = (s.entry + s.records + offsetsPerPage - 1) / offsetsPerPage
+	s.homes = s.keys + s.keys/4
+	return s
+}
+
+// leastEnd returns the page after the slots, unless they overflow.
+func (s *segment) leastEnd() int {
+	if s.keys == 0 {
+		return s.slotPage
+	}
+	return s.slotPage + s.homes/slotsPerPage + 1
+}
 
 // Index is an open index. It is safe for concurrent use. Its methods may fault
 // if the file is cut while it is open: see [Index.Region].
 type Index struct {
-	header
 	// Region holds the file. A reference to it is one to the Index.
-	Region *region.Region
+	Region   *region.Region
+	segments []segment
+	checked  []atomic.Uint32              // a bit for each page, if Region has Data
+	cache    []atomic.Pointer[cachedPage] // if not
 
-	pages   int
-	checked []atomic.Uint32                  // a bit per page, if mapped
-	cache   []atomic.Pointer[[pageSize]byte] // pages read so far, if not
+	header // of the last segment
+	pages  int
+	stamp  vfs.Stamp
 }
 
-// Open opens the index of the store at path. It reads only the header.
+// maxCopied is the size up to which one read of the whole file is cheaper than a mapping.
+const maxCopied = 16 * pageSize
+
+// Open opens the index of the store at path. Of a large one it reads only the headers.
 func Open(fsys vfs.FS, path string) (*Index, error) {
 	f, err := fsys.Open(path + Suffix)
 	if err != nil {
 		return nil, err
 	}
-	x := new(Index)
-	if err := x.readHeader(f); err != nil {
+	info, err := f.Stat()
+	if err != nil {
 		return nil, errors.Join(err, f.Close())
 	}
-	x.Region = region.New(f, int64(x.pages)*pageSize)
+	x := &Index{pages: int(info.Size() / pageSize), stamp: vfs.StampOf(info)}
+	size := int64(x.pages) * pageSize
+	if size <= maxCopied {
+		data := make([]byte, size)
+		n, _ := f.ReadAt(data, 0) // a page that is missing does not check out
+		_ = f.Close()             // it was only read
+		x.Region = region.FromBytes(data)
+		clear(data[n:])
+		err = x.readHeaders(x.Region)
+	} else {
+		// Touching the mapping would have the kernel read all around a header.
+		err = x.readHeaders(f)
+		x.Region = region.New(f, size)
+	}
+	if err != nil {
+		x.Region.Unref()
+		return nil, err
+	}
 	if x.Region.Data != nil {
 		x.checked = make([]atomic.Uint32, x.pages/32+1)
 	} else {
-		x.cache = make([]atomic.Pointer[[pageSize]byte], x.pages)
+		x.cache = make([]atomic.Pointer[cachedPage], min(x.pages, maxCachedPages))
 	}
 	return x, nil
 }
 
-func (x *Index) readHeader(f vfs.File) error {
-	info, err := f.Stat()
-	if err != nil {
-		return err
-	}
-	var page [pageSize]byte
-	if n, _ := f.ReadAt(page[:], 0); n < pageSize || !pageHolds(&page, 0) {
+// readHeaders finds the segments.
+func (x *Index) readHeaders(r io.ReaderAt) error {
+	first, ok := x.readHeader(r, 0, firstMagic)
+	if !ok || first.Start != 0 {
 		return ErrBad
 	}
-	if _, err := binary.Decode(page[:], binary.LittleEndian, &x.header); err != nil || x.Magic != magic {
+	x.header = first
+	x.segments = []segment{first.segment(0, 0)}
+	firstEnd := x.segments[0].leastEnd()
+	if x.pages < firstEnd {
 		return ErrBad
 	}
-	for _, n := range []int64{x.Reserved, x.Records, x.Keys} {
-		if n < 0 || n > info.Size() || n > x.End {
-			return ErrBad
+
+	// The last header ends the file, unless a writer is adding a segment or died doing so.
+	page := x.pages - 1
+	for ; page > firstEnd; page-- {
+		if last, ok := x.readHeader(r, page, laterMagic); ok {
+			x.header = last
+			break
 		}
 	}
-	if x.pages = int(info.Size() / pageSize); x.pages < x.firstSlotPage()+x.homes()/slotsPerPage {
-		return ErrBad
+
+	// Each header leads to the one before, which says where its records start.
+	for h := x.header; h.Magic == laterMagic; {
+		before := first
+		if h.Previous != 0 {
+			before, ok = x.readHeader(r, int(h.Previous), laterMagic)
+		}
+		s := h.segment(page, int(before.Records))
+		if !ok || h.Previous >= h.Start || s.records < 0 || s.leastEnd() > page {
+			return ErrBad
+		}
+		x.segments = append(x.segments, s)
+		h, page = before, int(h.Previous)
 	}
+	slices.Reverse(x.segments[1:])
 	return nil
 }
 
-func pageHolds(page *[pageSize]byte, seed uint32) bool {
-	return crc32.Update(seed, crc32.IEEETable, page[:pageBody]) == binary.LittleEndian.Uint32(page[pageBody:])
-}
-
-// page returns page n, or nil if it is damaged.
-func (x *Index) page(n int) *[pageSize]byte {
-	if w := uint(n) / 32; w < uint(len(x.checked)) && x.checked[w].Load()&(1<<(uint(n)%32)) != 0 {
-		return (*[pageSize]byte)(x.Region.Data[n*pageSize:])
+// readHeader returns the header on page n, if that is one and its numbers are in bounds.
+func (x *Index) readHeader(r io.ReaderAt, n int, magic [8]byte) (h header, ok bool) {
+	var page [pageSize]byte
+	if got, _ := r.ReadAt(page[:], int64(n)*pageSize); got < pageSize || [8]byte(page[:]) != magic || !x.intact(&page, n) {
+		return h, false
 	}
-	return x.load(n)
-}
-
-func (x *Index) load(n int) *[pageSize]byte {
-	if n >= x.pages {
-		return nil
+	if _, err := binary.Decode(page[:], binary.LittleEndian, &h); err != nil {
+		return h, false
 	}
-	if x.checked != nil {
-		page := (*[pageSize]byte)(x.Region.Data[n*pageSize:])
-		if !pageHolds(page, x.Salt+uint32(n)) {
-			return nil
-		}
-		x.checked[n/32].Or(1 << (n % 32))
-		return page
-	}
-	page := x.cache[n].Load()
-	if page == nil {
-		page = new([pageSize]byte)
-		if got, _ := x.Region.ReadAt(page[:], int64(n)*pageSize); got < pageSize || !pageHolds(page, x.Salt+uint32(n)) {
-			return nil
-		}
-		x.cache[n].Store(page)
-	}
-	return page
-}
-
-// wiped reports whether a page that was checked has since been cut. The rest of a
-// file's last memory page then reads as zeros, and does not fault.
-func wiped(page *[pageSize]byte) bool { return [4]byte(page[pageBody:]) == [4]byte{} }
-
-// uint48 reads six bytes. The page's checksum makes the two after them readable.
-func uint48(b []byte) int64 { return int64(binary.LittleEndian.Uint64(b) & (1<<48 - 1)) }
-
-func (x *Index) offset(entry uint) (int64, error) {
-	page := x.page(1 + int(entry/offsetsPerPage))
-	if page == nil {
-		return 0, ErrBad
-	}
-	off := uint48(page[entry%offsetsPerPage*offsetSize:])
-	if off >= x.End || off == 0 && wiped(page) {
-		return 0, ErrBad
-	}
-	return off, nil
-}
-
-// Span returns the offset of record i, and an estimate of its size, which is 0
-// if none is at hand.
-func (x *Index) Span(i int) (off, size int64, err error) {
-	entry := uint(x.Reserved) + uint(i)
-	page := x.page(1 + int(entry/offsetsPerPage))
-	if page == nil {
-		return 0, 0, ErrBad
-	}
-	at := entry % offsetsPerPage * offsetSize
-	if off = uint48(page[at:]); off >= x.End || off == 0 && wiped(page) {
-		return 0, 0, ErrBad
-	}
-	if at+offsetSize < pageBody {
-		size = max(uint48(page[at+offsetSize:])-off, 0)
-	}
-	return off, size, nil
-}
-
-// PrefetchSpan starts loading what Span(i) will read.
-func (x *Index) PrefetchSpan(i int) {
-	entry := uint(x.Reserved) + uint(i)
-	x.prefetch((1+entry/offsetsPerPage)*pageSize+entry%offsetsPerPage*offsetSize, 2*offsetSize)
-}
-
-// PrefetchMatches starts loading what AppendMatches will read for hash.
-func (x *Index) PrefetchMatches(hash uint32) {
-	i := uint(home(hash, x.homes()))
-	x.prefetch((uint(x.firstSlotPage())+i/slotsPerPage)*pageSize+i%slotsPerPage*slotSize, 8*slotSize)
-}
-
-func (x *Index) prefetch(at, n uint) {
-	if data := x.Region.Data; at+n <= uint(len(data)) {
-		prefetch.Bytes(data[at : at+n])
-	}
-}
-
-// ReservedOffsets returns the offsets of the reserved records.
-func (x *Index) ReservedOffsets() (offsets []int64, err error) {
-	offsets = make([]int64, x.Reserved)
-	for i := range offsets {
-		if offsets[i], err = x.offset(uint(i)); err != nil {
-			return nil, err
+	for _, count := range []int64{h.Reserved, h.Records, h.Keys, h.Start, h.Previous} {
+		if count < 0 || count > x.stamp.Size {
+			return h, false
 		}
 	}
-	return offsets, nil
+	return h, max(h.Reserved, h.Records, h.Keys) <= h.End
 }
 
-func slotAt(page *[pageSize]byte, at uint) slot {
-	return slot{hash: binary.LittleEndian.Uint32(page[at:]), next: uint48(page[at+4:])}
+// Overwritten reports whether another file has been copied over a mapped index.
+func (x *Index) Overwritten() bool {
+	data := x.Region.Data
+	return len(data) > maxCopied && binary.LittleEndian.Uint32(data[len(firstMagic):]) != x.Salt
 }
 
-func (x *Index) slot(i uint) (slot, error) {
-	page := x.page(x.firstSlotPage() + int(i/slotsPerPage))
-	if page == nil {
-		return slot{}, ErrBad
-	}
-	s := slotAt(page, i%slotsPerPage*slotSize)
-	if s.next > x.End || s.next == 0 && wiped(page) {
-		return slot{}, ErrBad
-	}
-	return s, nil
-}
-
-// AppendMatches appends, in rising order, the offsets of the records whose keys
-// have this hash.
-func (x *Index) AppendMatches(dst []int64, hash uint32) ([]int64, error) {
-	if x.Keys == 0 {
-		return dst, nil
-	}
-	i := uint(home(hash, x.homes()))
-	for n, at := x.firstSlotPage()+int(i/slotsPerPage), i%slotsPerPage*slotSize; ; n, at = n+1, 0 {
-		page := x.page(n)
-		if page == nil {
-			return dst, ErrBad
-		}
-		for ; at < pageBody; at += slotSize {
-			switch s := slotAt(page, at); {
-			case s.next > x.End || s.next == 0 && wiped(page):
-				return dst, ErrBad
-			case s.next == 0 || s.hash > hash:
-				return dst, nil
-			case s.hash == hash:
-				dst = append(dst, s.next-1)
-			}
-		}
-	}
-}
+// Segments returns how many segments the index has.
+func (x *Index) Segments() int { return len(x.segments) }

@@ -1,9 +1,8 @@
 package logstore
 
 import (
-	"time"
-
 	"github.com/larderdb/larder/internal/sys/prefetch"
+	"github.com/larderdb/larder/internal/sys/region"
 )
 
 // A shuffled read waits on memory, not on the processor. So the offsets of many
@@ -17,73 +16,81 @@ const (
 	maxPrefetch = 2048 // bytes of a record; the processor streams the rest
 )
 
-// expect prepares the mappings for n more records, and reports whether those may
-// have to come from the disk.
-func (v *view) expect(n int) bool {
-	if v.base != nil {
-		v.base.Region.Expect(n)
+// chooseReadAhead reports whether the rows should be fetched from the disk one by one.
+// Otherwise they are in memory, or it has told the kernel to read in bulk.
+func (c *cursor) chooseReadAhead(rows []row, datasetBytes int64) (scattered bool) {
+	cold := c.disk.Cold(len(rows))
+	if rows[0].data.Data == nil {
+		return cold // the kernel reads in bulk only for a mapping, or for reads in order
 	}
-	return v.data.Expect(n)
+	if !region.Fits(datasetBytes) {
+		if !cold {
+			return false
+		}
+		clustered := false
+		for i := range rows {
+			clustered = rows[i].data.Clustered(rows[i].off)
+		}
+		if !clustered {
+			return true
+		}
+	}
+	for _, h := range c.held {
+		h.bulk(len(rows))
+	}
+	return false
 }
 
-// guess returns the bytes that a record is likely to have. The file must be mapped.
-func (v *view) guess(s span) []byte {
+// bulk has the kernel read in bulk for n more records.
+func (v *view) bulk(n int) {
+	v.data.Bulk(n)
+	if v.base != nil {
+		v.base.Region.Bulk(n)
+	}
+}
+
+// likelySize returns the bytes that a record is likely to have.
+func (v *view) likelySize(s span) int64 {
 	if s.size == 0 {
 		s.size = v.meanSize
 	}
-	return v.data.Data[s.off:min(s.off+s.size, v.end)]
+	return min(s.size, v.end-s.off)
+}
+
+// fetch has the disk start reading a record.
+func (v *view) fetch(s span) { v.data.Fetch(s.off, v.likelySize(s)) }
+
+// likelyBytes returns the bytes that a record is likely to have, or none if the file is not mapped.
+func (v *view) likelyBytes(s span) []byte {
+	if v.data.Data == nil {
+		return nil
+	}
+	return v.data.Data[s.off : s.off+v.likelySize(s)]
 }
 
 func (v *view) prefetch(s span) {
-	if v.data.Data != nil {
-		record := v.guess(s)
-		prefetch.Bytes(record[:min(len(record), maxPrefetch)])
-	}
+	record := v.likelyBytes(s)
+	prefetch.Bytes(record[:min(len(record), maxPrefetch)])
 }
 
-// prefetchFor prefetches what should be under way when record i of spans is read.
-func (v *view) prefetchFor(i int, spans []span) {
-	if v.data.Data == nil {
-		return
-	}
-	next := i + lookAhead
+// prefetchFor prefetches what should be under way when row i is read.
+func prefetchFor(i int, rows []row) {
 	if i == 0 {
-		v.touch(spans)
-		for _, s := range spans[:min(lookAhead, len(spans))] {
-			v.prefetch(s)
+		touch(rows)
+		for _, r := range rows[:min(lookAhead, len(rows))] {
+			r.prefetch(r.span)
 		}
 	}
-	if next < len(spans) {
+	if next := i + lookAhead; next < len(rows) {
 		if next%touchGroup == 0 {
-			v.touch(spans[next:])
+			touch(rows[next:])
 		}
-		v.prefetch(spans[next])
+		rows[next].prefetch(rows[next].span)
 	}
 }
 
-func (v *view) touch(spans []span) {
-	for _, s := range spans[:min(touchGroup, len(spans))] {
-		prefetch.Ends(v.guess(s))
-	}
-}
-
-// diskWait is longer than a few records in memory take to reach, and shorter than
-// one on a disk.
-const diskWait = 40 * time.Microsecond
-
-// fetch has the disk read all the records at once, if the first few had to come from it.
-func (v *view) fetch(c *cursor, spans []span) {
-	const probes = 4
-	if len(spans) <= probes || v.end == 0 {
-		return
-	}
-	start := time.Now()
-	for _, s := range spans[:probes] {
-		c.probed += v.data.Data[s.off]
-	}
-	if time.Since(start) > diskWait {
-		for _, s := range spans[probes:] {
-			v.data.Fetch(s.off, int64(len(v.guess(s))))
-		}
+func touch(rows []row) {
+	for i := range rows[:min(touchGroup, len(rows))] {
+		prefetch.Ends(rows[i].likelyBytes(rows[i].span))
 	}
 }

@@ -7,37 +7,46 @@ import (
 	"github.com/larderdb/larder/internal/sys/vfs"
 )
 
-// The index is rewritten whole, so it waits until the store has grown by a
-// quarter. That keeps its cost per record constant, and bounds both what a reader
-// must scan and what a writer holds in memory.
+// A Flush saves the index once the store has grown by a quarter, and by enough to be
+// worth it. That bounds what a reader must scan.
 const (
-	minIndexGrowth      = 1 << 16  // records, at a Flush
+	minIndexGrowth      = 1 << 16  // records
 	minIndexGrowthBytes = 64 << 20 // or bytes
-	maxUnindexed        = 1 << 21  // records, after which the writer flushes by itself
 )
+
+// maxUnindexed is the records after which a writer flushes by itself. It bounds the
+// writer's memory, and the pause for a save: as many keys just fill a table of 32 MiB.
+const maxUnindexed = 3 << 19
+
+// indexIsOverdue reports whether the writer holds as many records in memory as it may.
+func (w *Writer) indexIsOverdue() bool {
+	// A batch may take it past the limit, so the table keeps a margin.
+	return len(w.offsets) >= max(maxUnindexed-minIndexGrowth, w.indexAfter)
+}
 
 func (w *Writer) indexIsDue() bool {
 	fresh, indexed := len(w.offsets), w.indexed()
-	return fresh >= w.indexAfter &&
-		(fresh >= max(minIndexGrowth, w.inBase/4) || w.end-indexed >= max(minIndexGrowthBytes, indexed/4))
+	grown := fresh >= max(minIndexGrowth, w.inBase/4) || w.end-indexed >= max(minIndexGrowthBytes, indexed/4)
+	return grown && fresh >= w.indexAfter || w.indexIsOverdue()
 }
 
 // checkpoint saves the index of a file that has just been synced. The index is
 // a cache, so failing to save it is no error.
-func (w *Writer) checkpoint() error {
+func (w *Writer) checkpoint(effort logindex.Effort) error {
 	stat, err := w.fsys.Stat(w.path)
 	var x *logindex.Index
-	if err == nil {
+	// A relative path leads elsewhere once the program has changed its directory.
+	if err == nil && sameFile(stat, w.stat) {
 		w.stat = stat
-		x, err = w.saveIndex(&w.table, w.path+vfs.DraftSuffix)
+		x, err = w.saveIndex(&w.table, w.path+vfs.DraftSuffix, effort)
 	}
 	if errors.Is(err, logindex.ErrBad) && w.base != nil {
 		if err := w.rescan(); err != nil {
 			return err
 		}
-		return w.checkpoint()
+		return w.checkpoint(effort)
 	}
-	if err == nil {
+	if x != nil {
 		w.adopt(&w.table, x)
 	}
 	w.indexAfter = 2 * len(w.offsets)

@@ -19,6 +19,8 @@ type identity struct {
 	start   int64  // of the first frame
 	checked bool   // whether values end with checksums
 	id      string // with a damaged header, only as much as a mark tells
+
+	idSample sample // if the header is intact
 }
 
 func (d *identity) damaged(off int64, key []byte, cause string) *kv.CorruptError {
@@ -78,6 +80,7 @@ func (d *identity) readHeader(w *window) error {
 				return fmt.Errorf("%s: %w", d.path, err)
 			}
 			d.checked, d.id = true, id
+			d.idSample = idSample(head, d.start, id)
 			return nil
 		}
 	}

@@ -8,29 +8,33 @@ import (
 
 // Lend implements kv.Lender.
 func (r *Reader) Lend(numbers []int, fn func(i int, key, value []byte) error) error {
-	done := 0
-	return r.with(func(v *view, c *cursor) (err error) {
-		far := v.expect(len(numbers))
-		for done < len(numbers) {
-			chunk := numbers[done:min(done+lendChunk, len(numbers))]
-			spans := c.spans[:len(chunk)]
-			for _, n := range chunk {
-				if uint(n) < uint(v.inBase) {
-					v.base.PrefetchSpan(n)
-				}
+	return LendAcross([]*Reader{r}, numbers, 0, fn)
+}
+
+// LendAcross is Lend for a batch that is spread over many stores: row i is record
+// numbers[i] of readers[i], or of the only reader if there is one. datasetBytes is the
+// size of all that such batches are drawn from, or 0 if that is all open.
+//
+// An error may come after the last call of fn, and then takes back what was lent.
+func LendAcross(readers []*Reader, numbers []int, datasetBytes int64, fn func(i int, key, value []byte) error) error {
+	if len(numbers) == 0 && len(readers) == 1 && readers[0].view.Closed() {
+		return readers[0].errClosed()
+	}
+	for done := 0; done < len(numbers); {
+		end := min(done+lendChunk, len(numbers))
+		err := withCursor(func(c *cursor) error {
+			rows, err := c.holdRows(readers, done, end)
+			if err == nil {
+				err = c.locateRows(rows, numbers[done:end], datasetBytes)
 			}
-			for i, n := range chunk {
-				if spans[i], err = v.locate(n); err != nil {
-					return err
-				}
+			if err != nil {
+				return err
 			}
-			// The kernel's own read-ahead serves records that come in order.
-			if far && chunk[len(chunk)-1]-chunk[0] != len(chunk)-1 {
-				v.fetch(c, spans)
-			}
-			for i, s := range spans {
-				v.prefetchFor(i, spans)
-				if err := v.read(c, s, v.verify); err != nil {
+			for i := range rows {
+				row := &rows[i]
+				c.current = row.held
+				prefetchFor(i, rows)
+				if err := row.read(c, row.span, row.verify); err != nil {
 					return err
 				}
 				if err := fn(done, c.Key, c.Value); err != nil {
@@ -38,40 +42,82 @@ func (r *Reader) Lend(numbers []int, fn func(i int, key, value []byte) error) er
 				}
 				done++
 			}
+			return nil
+		})
+		if err != nil {
+			return err
 		}
-		return nil
-	})
+	}
+	return nil
+}
+
+// holdRows returns the rows of a batch from one up to end, each with its view.
+func (c *cursor) holdRows(readers []*Reader, from, end int) (rows []row, err error) {
+	rows = c.rows[:end-from]
+	var last heldView
+	for i := range rows {
+		if r := readers[min(from+i, len(readers)-1)]; r != last.reader {
+			last.reader = r
+			if last.view, err = c.hold(r); err != nil {
+				return nil, err
+			}
+		}
+		rows[i] = row{view: last.view, held: len(c.held) - 1}
+	}
+	return rows, nil
+}
+
+// locateRows finds the rows' spans, and sets the disk to work on those that need it.
+func (c *cursor) locateRows(rows []row, numbers []int, datasetBytes int64) (err error) {
+	for i, n := range numbers {
+		row := &rows[i]
+		row.off = int64(n) * row.meanSize // near enough for the choice of read-ahead
+		if uint(n) < uint(row.inBase) {
+			row.base.PrefetchSpan(n)
+		}
+	}
+	scattered := c.chooseReadAhead(rows, datasetBytes)
+	if scattered {
+		for i, n := range numbers {
+			if row := &rows[i]; uint(n) < uint(row.inBase) {
+				row.base.FetchSpan(n)
+			}
+		}
+	}
+	if err := c.checkFiles(); err != nil {
+		return err
+	}
+	for i, n := range numbers {
+		row := &rows[i]
+		c.current = row.held
+		if row.span, err = row.locate(n); err != nil {
+			return err
+		}
+		if scattered {
+			row.fetch(row.span)
+		}
+	}
+	return nil
 }
 
 // LendKeys implements kv.Lender.
 func (r *Reader) LendKeys(keys [][]byte, fn func(i int, value []byte) error) error {
 	done := 0
-	return r.with(func(v *view, c *cursor) (err error) {
-		far := v.expect(len(keys))
+	return r.with(func(v *view, c *cursor) error {
 		for done < len(keys) {
 			chunk := keys[done:min(done+lendChunk, len(keys))]
-			spans := c.spans[:len(chunk)]
+			rows := c.rows[:len(chunk)]
 			for i, key := range chunk {
-				if c.hashes[i] = logindex.Hash(key); v.base != nil {
-					v.base.PrefetchMatches(c.hashes[i])
-				}
+				rows[i] = v.keyRow(logindex.Hash(key))
 			}
-			for i := range chunk {
-				if c.matches, err = v.appendMatches(c.matches[:0], c.hashes[i]); err != nil {
-					return err
-				}
-				if spans[i] = noSpan; len(c.matches) > 0 {
-					spans[i] = span{off: c.matches[0]}
-				}
-			}
-			if far {
-				v.fetch(c, spans)
+			if err := c.locateKeys(v, rows, c.chooseReadAhead(rows, 0)); err != nil {
+				return err
 			}
 			for i, key := range chunk {
-				v.prefetchFor(i, spans)
+				prefetchFor(i, rows)
 				// The first match is nearly always the record. If not, get looks again.
-				if spans[i] == noSpan || v.read(c, spans[i], v.verify) != nil || !bytes.Equal(c.Key, key) {
-					if err := v.get(c, key, c.hashes[i]); err != nil {
+				if s := rows[i].span; s == noSpan || v.read(c, s, v.verify) != nil || !bytes.Equal(c.Key, key) {
+					if err := v.get(c, key, rows[i].hash); err != nil {
 						return err
 					}
 				}
@@ -87,3 +133,36 @@ func (r *Reader) LendKeys(keys [][]byte, fn func(i int, value []byte) error) err
 
 // noSpan stands for a key that has no match. It is harmless to prefetch.
 var noSpan = span{size: 1}
+
+// keyRow returns the row of a key, with a place as random as the record's for the
+// choice of read-ahead.
+func (v *view) keyRow(hash uint32) row {
+	return row{view: v, hash: hash, span: span{off: (v.end >> 16) * int64(hash>>16)}}
+}
+
+// locateKeys is locateRows for the first match of each row's hash.
+func (c *cursor) locateKeys(v *view, rows []row, scattered bool) (err error) {
+	for i := 0; i < len(rows) && v.base != nil; i++ {
+		v.base.PrefetchMatches(rows[i].hash)
+		if scattered {
+			v.base.FetchMatches(rows[i].hash)
+		}
+	}
+	if err := c.checkFiles(); err != nil {
+		return err
+	}
+	for i := range rows {
+		row := &rows[i]
+		if c.matches, err = v.appendMatches(c.matches[:0], row.hash); err != nil {
+			return err
+		}
+		row.span = noSpan
+		if len(c.matches) > 0 {
+			row.span = span{off: c.matches[0]}
+		}
+		if scattered {
+			v.fetch(row.span)
+		}
+	}
+	return nil
+}

@@ -75,6 +75,7 @@ func (w *Writer) open(fsys vfs.FS, path string, mode kv.Mode, opts kv.WriteOptio
 	if w.out, err = fsys.Append(path); err != nil {
 		return err
 	}
+	w.lenAtOpen = w.len()
 	w.described = w.info(w.format, 0)
 	return w.endLastLine()
 }

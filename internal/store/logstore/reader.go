@@ -1,11 +1,11 @@
 package logstore
 
 import (
-	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
-	"iter"
+	"sort"
 	"sync"
 
 	"github.com/larderdb/larder/internal/store"
@@ -46,11 +46,16 @@ func OpenReader(fsys vfs.FS, format *Format, path string, opts kv.ReadOptions) (
 	if err != nil {
 		return nil, err
 	}
+	fp, err := f.takeFingerprint(t.end)
+	if err != nil {
+		t.unref()
+		return nil, errors.Join(err, handle.Close())
+	}
 	if t.base == nil && !opts.SkipSavingIndex {
 		f.offerIndex(&t)
 	}
 	r := &Reader{fsys: fsys, format: format, path: path, opts: opts, stat: f.stat}
-	r.view.Set(newView(f.identity, t, region.New(handle, t.end), !opts.SkipChecksums))
+	r.view.Set(newView(f.identity, t, region.New(handle, t.end), fp, !opts.SkipChecksums))
 	return r, nil
 }
 
@@ -70,21 +75,6 @@ func openTable(fsys vfs.FS, format *Format, path string) (f *file, handle vfs.Fi
 
 func (r *Reader) errClosed() error { return fmt.Errorf("%s: %w", r.path, kv.ErrClosed) }
 
-// with calls fn on the current view. If the index proves damaged, it rebuilds
-// the view and calls fn again.
-func (r *Reader) with(fn func(v *view, c *cursor) error) error {
-	for v := r.view.Ref(); v != nil; v = r.view.Ref() {
-		err := v.run(fn)
-		if err == nil || v.base == nil || !errors.Is(err, logindex.ErrBad) {
-			return err
-		}
-		if err := r.rebuild(v); err != nil {
-			return err
-		}
-	}
-	return r.errClosed()
-}
-
 // Len implements kv.Reader.
 func (r *Reader) Len() int { return r.view.Load().len() }
 
@@ -103,7 +93,7 @@ func (r *Reader) FileState() store.FileState {
 	if v.checked {
 		cleanEnd = v.markEnd
 	}
-	return store.FileState{Stamp: vfs.StampOf(r.stat), Clean: r.stat.Size() == cleanEnd}
+	return store.FileState{Stamp: vfs.StampOf(r.stat), Clean: cleanEnd > 0 && r.stat.Size() == cleanEnd}
 }
 
 // Get implements kv.Reader.
@@ -113,14 +103,22 @@ func (r *Reader) Get(key []byte) (value []byte, err error) {
 		x.PrefetchMatches(hash) // it cannot fault, so it need not wait for a hold on the view
 	}
 	err = r.with(func(v *view, c *cursor) error {
-		v.expect(1)
+		c.rows[0] = v.keyRow(hash)
+		if c.chooseReadAhead(c.rows[:1], 0) {
+			if err := c.locateKeys(v, c.rows[:1], true); err != nil {
+				return err
+			}
+		}
 		if err := v.get(c, key, hash); err != nil {
 			return err
 		}
 		value = clone(c.Value)
 		return nil
 	})
-	return value, err
+	if err != nil {
+		return nil, err
+	}
+	return value, nil
 }
 
 func (v *view) get(c *cursor, key []byte, hash uint32) error {
@@ -141,8 +139,46 @@ func (r *Reader) Has(key []byte) (found bool, err error) {
 	return found, err
 }
 
+// Number implements store.KeyNumberer.
+func (r *Reader) Number(key []byte) (number int, err error) {
+	err = r.with(func(v *view, c *cursor) (err error) {
+		if seal.IsReserved(key) {
+			return store.KeyError(v.path, key, kv.ErrNotFound)
+		}
+		if err := v.get(c, key, logindex.Hash(key)); err != nil {
+			return err
+		}
+		// Offsets rise with numbers.
+		number = sort.Search(v.len(), func(i int) bool {
+			off, _, spanErr := v.span(i)
+			err = cmp.Or(err, spanErr)
+			return off >= c.found
+		})
+		if err != nil {
+			return err
+		}
+		if s, err := v.locate(number); err != nil || s.off != c.found {
+			return v.damaged(c.found, key, "damage around the record hides its number")
+		}
+		return nil
+	})
+	return number, err
+}
+
 // KeyBound implements store.KeyFinder.
 func (r *Reader) KeyBound() store.KeyBound { return r.view.Load().bound }
+
+// KeyHashes implements store.KeyHasher.
+func (r *Reader) KeyHashes(dst []uint32) (hashes []uint32, err error) {
+	err = r.with(func(v *view, _ *cursor) (err error) {
+		if v.lost {
+			return v.damage
+		}
+		hashes, err = logindex.AppendHashes(dst, v.base, v.keys, v.end)
+		return err
+	})
+	return hashes, err
+}
 
 // clone is bytes.Clone without spare capacity, and is never nil.
 func clone(b []byte) []byte {
@@ -160,17 +196,14 @@ func cloneRecord(key, value []byte) kv.Record {
 
 // At implements kv.Reader.
 func (r *Reader) At(i int) (record kv.Record, err error) {
-	err = r.with(func(v *view, c *cursor) error {
-		s, err := v.locate(i)
-		if err == nil {
-			err = v.read(c, s, v.verify)
-		}
-		if err == nil {
-			record = cloneRecord(c.Key, c.Value)
-		}
-		return err
+	err = r.Lend([]int{i}, func(_ int, key, value []byte) error {
+		record = cloneRecord(key, value)
+		return nil
 	})
-	return record, err
+	if err != nil {
+		return kv.Record{}, err
+	}
+	return record, nil
 }
 
 func (v *view) locate(i int) (s span, err error) {
@@ -179,60 +212,6 @@ func (v *view) locate(i int) (s span, err error) {
 	}
 	s.off, s.size, err = v.span(i)
 	return s, err
-}
-
-// scanStep bounds the records, and about the bytes, that Scan copies at a time.
-const scanStep, scanStepBytes = 256, 256 << 10
-
-// Scan implements kv.Reader. It holds no view while the caller runs.
-func (r *Reader) Scan(prefix []byte) iter.Seq2[kv.Record, error] {
-	prefix = clone(prefix)
-	reserved := seal.IsReserved(prefix)
-	return func(yield func(kv.Record, error) bool) {
-		start := r.view.Load()
-		next, n := 0, start.len()
-		if reserved {
-			n = len(start.reserved)
-		}
-		var found []kv.Record
-		step := func(v *view, c *cursor) (err error) {
-			if reserved && v.lostReserved {
-				return v.damage
-			}
-			for size := 0; next < n && len(found) < scanStep && size < scanStepBytes; next++ {
-				var s span
-				if reserved {
-					s.off = v.reserved[next]
-				} else if s, err = v.locate(next); err != nil {
-					return err
-				}
-				// Records that do not match are checked too: damage may have changed the key.
-				if err := v.read(c, s, v.verify || reserved); err != nil {
-					return err
-				}
-				if bytes.HasPrefix(c.Key, prefix) {
-					found, size = append(found, cloneRecord(c.Key, c.Value)), size+c.Size
-				}
-			}
-			return nil
-		}
-		for more := true; more; found, more = found[:0], next < n {
-			err := r.with(step)
-			for _, record := range found {
-				if r.view.Closed() {
-					err = r.errClosed()
-					break
-				}
-				if !yield(record, nil) {
-					return
-				}
-			}
-			if err != nil {
-				yield(kv.Record{}, err)
-				return
-			}
-		}
-	}
 }
 
 // Close implements kv.Reader. Reads under way finish first on their own view.

@@ -2,12 +2,14 @@ package logstore
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 
 	"github.com/larderdb/larder/internal/sys/region"
 	"github.com/larderdb/larder/internal/sys/vfs"
+	"github.com/larderdb/larder/kv"
 )
 
 // Refresh implements kv.Refresher. The error matches fs.ErrNotExist if the store
@@ -34,6 +36,13 @@ func (r *Reader) Refresh(ctx context.Context) error {
 	if err == nil {
 		t, err = r.grow(v, f)
 	}
+	var fp fingerprint
+	if err == nil {
+		if fp, err = f.takeFingerprint(t.end); err != nil {
+			t.unref()
+			r.tainted = true
+		}
+	}
 	if err != nil {
 		if handle != nil {
 			_ = handle.Close()
@@ -41,7 +50,7 @@ func (r *Reader) Refresh(ctx context.Context) error {
 		return err
 	}
 	r.stat = f.stat
-	r.view.Set(newView(f.identity, t, regionFor(v, handle, t.end), v.verify))
+	r.view.Set(newView(f.identity, t, regionFor(v, handle, t.end), fp, v.verify))
 	return nil
 }
 
@@ -57,7 +66,13 @@ func (r *Reader) grow(v *view, f *file) (table, error) {
 		return table{}, fmt.Errorf("%s: another store has replaced the one that is open: %w", r.path, fs.ErrNotExist)
 	case f.stat.Size() < v.end:
 		return table{}, f.damaged(f.stat.Size(), nil, fmt.Sprintf("the file has been cut: it had %d bytes", v.end))
-	case r.tainted || v.lostReserved:
+	}
+	if err := v.checkSample(f.r, &v.fingerprint[1], new([markIDSize]byte)); errors.Is(err, kv.ErrCorrupt) {
+		return table{}, fmt.Errorf("%s: a copy that differs has replaced the store that is open: %w", r.path, fs.ErrNotExist)
+	} else if err != nil {
+		return table{}, err
+	}
+	if r.tainted || v.lostReserved {
 		t, err := f.load(nil)
 		if err == nil && t.len() < v.len() {
 			err = f.damaged(t.end, nil, miscount(v.tally(), t.tally()))
@@ -114,6 +129,6 @@ func (r *Reader) rebuild(bad *view) error {
 		saved.unref()
 	}
 	v.data.Ref()
-	r.view.Set(newView(v.identity, t, v.data, v.verify))
+	r.view.Set(newView(v.identity, t, v.data, v.fingerprint, v.verify))
 	return nil
 }

@@ -2,7 +2,6 @@ package logstore
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"hash/crc32"
 	"io"
@@ -82,21 +81,22 @@ func (t *table) guard(fn func() error) (err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		if recovered := recover(); recovered != nil {
-			err = t.indexFault(recovered)
+			if !t.faultedInIndex(recovered) {
+				panic(recovered)
+			}
+			err = logindex.ErrBad
 		}
 	}()
 	return fn()
 }
 
-// indexFault returns logindex.ErrBad for a fault in the index, and passes any
-// other panic on.
-func (t *table) indexFault(recovered any) error {
-	if t.base != nil {
-		if _, ok := t.base.Region.Fault(recovered); ok {
-			return logindex.ErrBad
-		}
+// faultedInIndex reports whether a recovered panic is a fault in the index's mapping.
+func (t *table) faultedInIndex(recovered any) bool {
+	if t.base == nil {
+		return false
 	}
-	panic(recovered)
+	_, ok := t.base.Region.Fault(recovered)
+	return ok
 }
 
 // openIndex returns the index beside path, or nil. It must be opened before the
@@ -146,9 +146,8 @@ func (f *file) checkLoss(x *logindex.Index, have tally, end int64) error {
 		x.Records, x.End, have.records, f.path+logindex.Suffix))
 }
 
-// saveIndex writes an index of t up to its last mark, or of a whole plain file,
-// and returns it. The index is not synced, since its pages are checked.
-func (f *file) saveIndex(t *table, tmp string) (*logindex.Index, error) {
+// saveIndex saves an index of t up to its last mark, or of a whole plain file, and opens it.
+func (f *file) saveIndex(t *table, draft string, effort logindex.Effort) (*logindex.Index, error) {
 	end, upTo := t.markEnd, t.marked
 	if !f.checked {
 		end, upTo = t.end, t.tally()
@@ -157,20 +156,10 @@ func (f *file) saveIndex(t *table, tmp string) (*logindex.Index, error) {
 	if err != nil {
 		return nil, err
 	}
-	w, err := f.fsys.Create(tmp)
-	if err != nil {
-		return nil, err
+	content := logindex.Content{
+		Cover: cover, Reserved: t.reserved[:upTo.reserved], Bound: t.bound, Base: t.base, Offsets: t.offsets, Keys: t.keys,
 	}
-	err = t.guard(func() error {
-		return logindex.Write(w, logindex.Content{
-			Cover: cover, Reserved: t.reserved[:upTo.reserved], Bound: t.bound, Base: t.base, Offsets: t.offsets, Keys: t.keys,
-		})
-	})
-	if err = errors.Join(err, w.Close()); err == nil {
-		err = f.fsys.Rename(tmp, f.path+logindex.Suffix)
-	}
-	if err != nil {
-		_ = f.fsys.Remove(tmp)
+	if err := logindex.Save(f.fsys, f.path, draft, content, effort); err != nil {
 		return nil, err
 	}
 	return logindex.Open(f.fsys, f.path)
@@ -190,13 +179,13 @@ func (f *file) offerIndex(t *table) {
 	if f.checked && t.markEnd == 0 || !f.checked && (t.end < minPlainIndexed || t.end != f.stat.Size()) {
 		return
 	}
-	if _, err := f.fsys.Stat(f.path + vfs.LockSuffix); err == nil {
+	if f.fsys == vfs.OS && vfs.Locked(f.path) {
 		return
 	}
 	if now, err := f.fsys.Stat(f.path); err != nil || now.Size() != f.stat.Size() || !now.ModTime().Equal(f.stat.ModTime()) {
 		return
 	}
-	if x, err := f.saveIndex(t, fmt.Sprintf("%s.tmp-%08x", f.path, rand.Uint32())); err == nil {
+	if x, err := f.saveIndex(t, fmt.Sprintf("%s.tmp-%08x", f.path, rand.Uint32()), logindex.Effort{}); err == nil {
 		f.adopt(t, x)
 	}
 }

@@ -15,8 +15,12 @@ type window struct {
 	err   error // the first I/O error; after it the file reads as ended
 }
 
-// scanChunk is the size of a read when going through a whole file.
-const scanChunk = 1 << 20
+const (
+	// scanChunk is the size of a read when going through a whole file.
+	scanChunk = 1 << 20
+	// minRead is the size of a read for one record: a disk gives no less than a page.
+	minRead = 4096
+)
 
 // from returns the bytes at off: at least n, unless the file ends first. last
 // says that it ends where they do. If they are not all at hand, it reads them

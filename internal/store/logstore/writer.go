@@ -35,6 +35,7 @@ type Writer struct {
 	markDirty  bool   // the last mark is not synced
 	lastSynced int64  // bytes between the last two marks
 	indexAfter int    // records to wait for after a failure to save the index
+	lenAtOpen  int    // records that the store had before this writer
 	failed     error  // ErrClosed, or the write or sync that failed
 	closed     bool
 
@@ -78,7 +79,7 @@ func (w *Writer) WriteBatch(records []kv.Record) error {
 		w.add(w.end, r.Key, w.hashes[i])
 		w.end, w.dirty = w.end+int64(len(w.buf)-before), true
 	}
-	if len(w.offsets) >= max(maxUnindexed, w.inBase/4, w.indexAfter) {
+	if w.indexIsOverdue() {
 		return w.flush()
 	}
 	if len(w.buf) >= limit {
@@ -172,7 +173,7 @@ func (w *Writer) read(off int64) (err error) {
 	if written := w.end - int64(len(w.buf)); off >= written {
 		err = w.framing.Parse(&w.probe, w.buf[off-written:], true)
 	} else {
-		win := window{r: w.r, size: written, chunk: 4096}
+		win := window{r: w.r, size: written, chunk: minRead}
 		if err = win.frame(w.framing, &w.probe, off); win.err != nil {
 			return win.err
 		}
@@ -257,7 +258,7 @@ func (w *Writer) flush() error {
 		return err
 	}
 	if w.indexIsDue() {
-		return w.checkpoint()
+		return w.checkpoint(logindex.Effort{Most: maxUnindexed})
 	}
 	return nil
 }
@@ -316,8 +317,8 @@ func (w *Writer) Close() error {
 	}
 	// Closing may change the file's time, which a plain file's index names.
 	err, w.out = errors.Join(err, w.out.Close()), nil
-	if err == nil && w.end > w.indexed() {
-		err = w.checkpoint()
+	if added := w.len() - w.lenAtOpen; err == nil && (w.end > w.indexed() || added > 0 && w.base.Segments() > 1) {
+		err = w.checkpoint(logindex.Effort{Added: added})
 	}
 	w.closed, w.failed, w.buf = true, fmt.Errorf("%s: %w", w.path, kv.ErrClosed), nil
 	return errors.Join(err, w.release())

@@ -1,60 +1,31 @@
 package region
 
 import (
-	"io/fs"
 	"os"
-	"path"
-	"strconv"
-	"strings"
 
 	"golang.org/x/sys/unix"
 )
 
-// memoryLimit returns the bytes that the process may use, or 0 if that is unknown.
-func memoryLimit() int64 {
-	var info unix.Sysinfo_t
-	if unix.Sysinfo(&info) != nil {
-		return 0
-	}
-	return groupLimit(os.DirFS("/"), int64(info.Totalram)*int64(info.Unit))
+// blocksRead returns a count that rises whenever the process reads from a disk.
+func blocksRead() int64 {
+	var usage unix.Rusage
+	_ = unix.Getrusage(unix.RUSAGE_SELF, &usage)
+	return int64(usage.Inblock + usage.Majflt) //nolint:unconvert // they have 32 bits on some processors
 }
 
-// groupLimit lowers limit to that of each control group, of either version, that
-// the process is in.
-func groupLimit(root fs.FS, limit int64) int64 {
-	groups, _ := fs.ReadFile(root, "proc/self/cgroup") // without it there are none
-	for line := range strings.Lines(string(groups)) {
-		parts := strings.SplitN(strings.TrimSpace(line), ":", 3)
-		if len(parts) < 3 || parts[1] != "" && parts[1] != "memory" {
-			continue
-		}
-		for dir := path.Join("/", parts[2]); ; dir = path.Dir(dir) {
-			for _, name := range []string{"memory.max", "memory.high", "memory.limit_in_bytes"} {
-				text, _ := fs.ReadFile(root, path.Join("sys/fs/cgroup", parts[1], dir, name))
-				if n, err := strconv.ParseInt(strings.TrimSpace(string(text)), 10, 64); err == nil {
-					limit = min(limit, n)
-				}
-			}
-			if dir == "/" {
-				break
-			}
-		}
+func adviseMapping(data []byte, advice int32) {
+	pattern, pages := unix.MADV_NORMAL, unix.MADV_HUGEPAGE
+	if advice == adviceScattered {
+		pattern, pages = unix.MADV_RANDOM, unix.MADV_NOHUGEPAGE
 	}
-	return limit
+	_ = unix.Madvise(data, pattern)
+	_ = unix.Madvise(data, pages)
 }
 
-// Advice changes only speed, so a kernel that refuses it is no error.
-
-func adviseHuge(data []byte, huge bool) {
-	advice := unix.MADV_NOHUGEPAGE
-	if huge {
-		advice = unix.MADV_HUGEPAGE
-	}
-	_ = unix.Madvise(data, advice)
-}
-
-func adviseNeeded(data []byte, from, to int64) {
-	if from < to {
-		_ = unix.Madvise(data[from&^int64(os.Getpagesize()-1):to], unix.MADV_WILLNEED)
+func (r *Region) fetch(from, to int64) {
+	if f, ok := r.file.(interface{ Fd() uintptr }); ok {
+		_ = unix.Fadvise(int(f.Fd()), from, to-from, unix.FADV_WILLNEED)
+	} else if to = min(to, int64(len(r.Data))); r.unmap != nil && from < to {
+		_ = unix.Madvise(r.Data[from&^int64(os.Getpagesize()-1):to], unix.MADV_WILLNEED)
 	}
 }

@@ -4,6 +4,9 @@ package region
 
 import "math"
 
-func memoryLimit() int64                { return math.MaxInt64 }
-func adviseHuge([]byte, bool)           {}
-func adviseNeeded([]byte, int64, int64) {}
+// Other systems get no advice.
+
+func availableMemory() int64       { return math.MaxInt64 }
+func blocksRead() int64            { return 0 }
+func adviseMapping([]byte, int32)  {}
+func (*Region) fetch(int64, int64) {}
