@@ -12,6 +12,8 @@
 //
 //   - bitpack puts eight bools in a byte
 //   - sparse keeps a bitmap, and the bytes that are not zero
+//   - blocks gives each 16 small integers just the bits that they need
+//   - planes shortens the bytes of elements that vary little, such as exponents
 //   - dict gives short codes to the values in trained lists
 //   - entropy is rANS with trained frequencies
 //
@@ -52,13 +54,15 @@ const (
 	dict
 	entropyCoder
 	zstdCoder
+	blocks
+	planes
 )
 
-var names = []string{"raw", "delta", "rowdelta", "shuffle", "bitpack", "sparse", "dict", "entropy", "zstd"}
+var names = []string{"raw", "delta", "rowdelta", "shuffle", "bitpack", "sparse", "dict", "entropy", "zstd", "blocks", "planes"}
 
 func (k kind) String() string   { return names[k] }
 func (k kind) rearranges() bool { return k <= shuffle }
-func (k kind) trains() bool     { return k == dict || k == entropyCoder }
+func (k kind) trains() bool     { return k == dict || k == entropyCoder || k == planes }
 
 // Chain is the codecs of one field. The zero value is "raw", which has none.
 type Chain struct {
@@ -72,6 +76,7 @@ type Chain struct {
 
 	dict   *entropy.Dict
 	model  *entropy.Model
+	planes *entropy.Planes
 	effort effort // of zstd
 }
 
@@ -176,6 +181,8 @@ func (c *Chain) Marshal() []byte {
 			parameters = c.dict.Marshal()
 		case entropyCoder:
 			parameters = c.model.Marshal()
+		case planes:
+			parameters = c.planes.Marshal()
 		case zstdCoder:
 			parameters = []byte{byte(c.effort)}
 		}
@@ -190,7 +197,7 @@ func Unmarshal(f format.Field, data []byte) (*Chain, error) {
 	var kinds []kind
 	var parameters [][]byte
 	for len(data) > 0 && len(kinds) <= maxCodecs {
-		if data[0] == 0 || data[0] > byte(zstdCoder) {
+		if data[0] == 0 || int(data[0]) >= len(names) {
 			return nil, fmt.Errorf("codec number %d: %w", data[0], kv.ErrVersion)
 		}
 		size, n := binary.Uvarint(data[1:])
@@ -213,6 +220,8 @@ func Unmarshal(f format.Field, data []byte) (*Chain, error) {
 			c.dict, err = entropy.ParseDict(p, c.packedWidth())
 		case k == entropyCoder:
 			c.model, err = entropy.ParseModel(p, c.packedWidth())
+		case k == planes:
+			c.planes, err = entropy.ParsePlanes(p, c.packedWidth())
 		case k == zstdCoder && len(p) == 1:
 			c.effort = min(effort(p[0]), thorough)
 		case k == zstdCoder || len(p) > 0:

@@ -17,6 +17,9 @@ const (
 	finalBytes = 1 << 20   // to train the winner
 )
 
+// minVectorBytes is the least mean size of a field on which blocks and planes are tried.
+const minVectorBytes = 128
+
 // bytesPerNanosecond is, by level, how many bytes a codec must save for each
 // nanosecond that it adds to decoding.
 var bytesPerNanosecond = [format.MaxLevel + 1]float64{1: 0.3, 0.2, 0.1, 0.05, 0.025, 0.012, 0.006, 0.002, 0}
@@ -25,13 +28,15 @@ var bytesPerNanosecond = [format.MaxLevel + 1]float64{1: 0.3, 0.2, 0.1, 0.05, 0.
 // choice does not depend on the machine.
 var decodeTime = [...]struct{ call, perByte, perElement float64 }{
 	delta:        {3, 0.05, 0},
-	rowDelta:     {3, 0.25, 0},
+	rowDelta:     {5, 0.05, 0},
 	shuffle:      {5, 0.1, 0},
 	bitPack:      {5, 0.03, 0},
 	sparse:       {10, 0.1, 0},
 	dict:         {10, 0, 1.5},
 	entropyCoder: {20, 0, 7},
 	zstdCoder:    {1500, 1.5, 0},
+	blocks:       {25, 0.05, 0},
+	planes:       {40, 0.05, 0},
 }
 
 // New returns the chain that spec names, such as "delta+zstd" or "raw", for a
@@ -152,7 +157,15 @@ func (t *trial) chains() [][]kind {
 	add(true, sparse)
 	add(t.field.DType.Size() >= 4 || t.level >= 4, dict)
 	several := t.mean > t.field.DType.Size()
+	// These are slow, and seldom small, on less than a few vectors of data.
+	long := t.mean >= minVectorBytes
+	add(long, planes)
+	add(long, blocks)
+	add(long, delta, blocks)
+	add(long, rowDelta, blocks)
 	if t.level >= 2 && several {
+		add(long, delta, delta, blocks)
+		add(long, rowDelta, delta, blocks)
 		add(true, delta, sparse)
 		add(true, rowDelta, sparse)
 	}
@@ -161,6 +174,9 @@ func (t *trial) chains() [][]kind {
 	}
 	if t.level >= 4 {
 		add(true, entropyCoder)
+		add(long, delta, entropyCoder)
+		add(long, rowDelta, entropyCoder)
+		add(long, rowDelta, delta, entropyCoder)
 	}
 	// A zstd frame has nine bytes of its own.
 	if t.level >= 4 && slices.ContainsFunc(t.samples, func(a entropy.Array) bool { return len(a.Data) > 16 }) {
@@ -189,7 +205,7 @@ func (t *trial) variants(c *Chain) (list []candidate) {
 	}
 	var none entropy.Neighbour
 	add(1, none, none)
-	if !c.packer.trains() || len(t.samples) == 0 {
+	if !c.packer.trains() || c.packer == planes || len(t.samples) == 0 {
 		return list
 	}
 	shape := t.field.Shape
@@ -277,9 +293,12 @@ func (t *trial) train(c candidate, samples []entropy.Array) *Chain {
 			samples[i].Data = bytes.Clone(samples[i].Data)
 		}
 	}
-	if chain.packer == dict {
+	switch chain.packer {
+	case dict:
 		chain.dict = entropy.TrainDict(samples, chain.packedWidth(), c.design.Period)
-	} else {
+	case planes:
+		chain.planes = entropy.TrainPlanes(samples, chain.packedWidth(), c.design.Exponent > 0)
+	default:
 		chain.model = entropy.TrainModel(samples, chain.packedWidth(), c.design)
 	}
 	return chain

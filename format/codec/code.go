@@ -11,13 +11,28 @@ import (
 	"github.com/larderdb/larder/internal/sys/simd"
 )
 
-var errSize = errors.New("the data has the wrong size")
+const (
+	// maxWidth is the size of the largest element.
+	maxWidth = 8
+	// A packer's output has at most packGrowth bytes for each of its input, and packHeaders more.
+	packGrowth, packHeaders = 3, 32
+)
+
+var (
+	errSize = errors.New("the data has the wrong size")
+	errBool = errors.New("a bool element is neither 0 nor 1")
+)
 
 // Scratch is working memory for one goroutine, with any chains. The zero value
 // is ready for use.
 type Scratch struct {
 	// Filters alternate between the first two. The third lies between a packer and zstd.
 	buffers [3][]byte
+	packer  []byte // for the packer's own use
+
+	// For DecodeBatch.
+	jobs     []entropy.Job
+	lockstep *entropy.Lockstep
 }
 
 func (s *Scratch) buffer(i, size int) []byte {
@@ -82,9 +97,9 @@ func (c *Chain) encode(dst []byte, a entropy.Array, s *Scratch) ([]byte, error) 
 	a = c.filter(a, s)
 	switch {
 	case !c.zstd:
-		return c.pack(dst, a), nil
+		return c.pack(dst, a, s), nil
 	case c.packer != 0:
-		s.buffers[2] = c.pack(s.buffers[2][:0], a)
+		s.buffers[2] = c.pack(s.buffers[2][:0], a, s)
 		return compress(dst, s.buffers[2], c.effort)
 	}
 	return compress(dst, a.Data, c.effort)
@@ -96,11 +111,13 @@ func (c *Chain) filter(a entropy.Array, s *Scratch) entropy.Array {
 		out := s.buffer(i%2, len(a.Data))
 		switch k {
 		case delta:
-			subtract(out, a.Data, a.Width, 1)
+			simd.Difference(out, a.Data, a.Width, 1)
 		case rowDelta:
-			subtract(out, a.Data, a.Width, a.Row)
+			simd.Difference(out, a.Data, a.Width, a.Row)
 		default:
-			splitPlanes(out, a.Data, a.Width)
+			var p simd.Planes
+			p.Cut(out, a.Width)
+			p.Split(a.Data, a.Width, 0)
 			a.Width = 1
 		}
 		a.Data = out
@@ -108,7 +125,7 @@ func (c *Chain) filter(a entropy.Array, s *Scratch) entropy.Array {
 	return a
 }
 
-func (c *Chain) pack(dst []byte, a entropy.Array) []byte {
+func (c *Chain) pack(dst []byte, a entropy.Array, s *Scratch) []byte {
 	switch c.packer {
 	case 0:
 		return append(dst, a.Data...)
@@ -119,6 +136,10 @@ func (c *Chain) pack(dst []byte, a entropy.Array) []byte {
 		return dst
 	case sparse:
 		return simd.Squeeze(dst, a.Data)
+	case blocks:
+		return simd.PackBlocks(dst, a.Data, a.Width)
+	case planes:
+		return c.planes.Encode(dst, a, &s.packer)
 	case dict:
 		return c.dict.Encode(dst, a)
 	}
@@ -128,17 +149,22 @@ func (c *Chain) pack(dst []byte, a entropy.Array) []byte {
 // MaxDecodedSize returns the most bytes of elements that size coded bytes can
 // hold. Check a size from outside against it before allocating for [Chain.Decode].
 func (c *Chain) MaxDecodedSize(size int) int {
-	n := int64(min(size, math.MaxInt32))
+	n, width := int64(min(size, math.MaxInt32)), int64(max(c.dtype.Size(), 1))
+	if c.dtype == 0 {
+		width = maxWidth // each record of an open field has its own
+	}
 	if c.zstd {
 		n *= maxZstdRatio
 	}
 	switch c.packer {
 	case bitPack, sparse:
 		n *= 8
-	case dict:
-		n *= 8 * int64(max(c.dtype.Size(), 1))
+	case dict, planes:
+		n *= 8 * width
+	case blocks:
+		n *= simd.MaxBlockElementsPerByte * width
 	case entropyCoder:
-		n = (n + 1) * entropy.MaxElementsPerByte * int64(max(c.dtype.Size(), 1))
+		n = (n + 1) * entropy.MaxElementsPerByte * width
 	}
 	return int(min(n, math.MaxInt))
 }
@@ -150,15 +176,10 @@ func (c *Chain) Decode(dst, src []byte, dtype tensor.DType, shape []int, s *Scra
 	if !c.takes(dtype) {
 		return c.refuse(dtype)
 	}
-	width, row := layout(len(dst), dtype, shape)
-	n := 1
-	for _, d := range shape {
-		n *= d
+	width, row, err := checkedLayout(len(dst), dtype, shape)
+	if err != nil {
+		return err
 	}
-	if !dtype.IsVariable() && (n*width != len(dst) || n > 0 && (row < 1 || row > n)) {
-		return fmt.Errorf("%v%v does not have %d bytes", dtype, slices.Clone(shape), len(dst))
-	}
-	var err error
 	switch {
 	case len(dst) == 0:
 		err = sized(len(src) == 0)
@@ -167,59 +188,93 @@ func (c *Chain) Decode(dst, src []byte, dtype tensor.DType, shape []int, s *Scra
 	case c.zstd || len(c.filters) > 0:
 		err = c.decode(dst, src, width, row, s)
 	default:
-		err = c.unpack(dst, src, row, s)
+		err = c.unpack(dst, src, width, row, s)
 	}
 	if err != nil {
 		return fmt.Errorf("%v: %w", c, err)
 	}
-	if dtype == tensor.Bool && c.packer != bitPack && !simd.AllBools(dst) {
-		return errors.New("a bool element is neither 0 nor 1")
+	return c.checkBools(dst, dtype)
+}
+
+// checkedLayout is layout for a size and a shape that may not agree.
+func checkedLayout(size int, dtype tensor.DType, shape []int) (width, row int, err error) {
+	width, row = layout(size, dtype, shape)
+	n := 1
+	for _, d := range shape {
+		n *= d
+	}
+	if !dtype.IsVariable() && (n*width != size || n > 0 && (row < 1 || row > n)) {
+		return 0, 0, fmt.Errorf("%v%v does not have %d bytes", dtype, slices.Clone(shape), size)
+	}
+	return width, row, nil
+}
+
+func (c *Chain) checkBools(data []byte, dtype tensor.DType) error {
+	if dtype == tensor.Bool && c.packer != bitPack && !simd.AllBools(data) {
+		return errBool
 	}
 	return nil
 }
 
-func (c *Chain) decode(dst, src []byte, dstWidth, row int, s *Scratch) (err error) {
-	// Sums work in place. Only the first shuffle moves anything, since it leaves bytes.
-	data, width, split := dst, dstWidth, -1
-	if width > 1 {
-		if split = slices.Index(c.filters, shuffle); split >= 0 {
-			data, width = s.buffer(0, len(dst)), 1
-		}
+func (c *Chain) decode(dst, src []byte, width, row int, s *Scratch) error {
+	// Sums work in place, but what was shuffled must first be put elsewhere.
+	data, packedWidth := dst, width
+	if width > 1 && slices.Contains(c.filters, shuffle) {
+		data, packedWidth = s.buffer(0, len(dst)), 1
 	}
+	var err error
 	switch {
 	case !c.zstd:
-		err = c.unpack(data, src, row, s)
+		err = c.unpack(data, src, packedWidth, row, s)
 	case c.packer == 0:
 		err = decompress(data, src)
 	default:
-		// No packer more than triples its input.
-		size, err := decompressedSize(src, 3*int64(len(data)))
-		if err != nil {
-			return err
-		}
-		packed := s.buffer(2, size)
-		if err := decompress(packed, src); err != nil {
-			return err
-		}
-		if err := c.unpack(data, packed, row, s); err != nil {
-			return err
-		}
+		err = c.decompressAndUnpack(data, src, packedWidth, row, s)
 	}
-	for i := len(c.filters) - 1; i >= 0 && err == nil; i-- {
-		switch {
-		case c.filters[i] == delta:
-			simd.PrefixSum(data, data, width)
-		case c.filters[i] == rowDelta:
-			addRows(data, width, row)
-		case i == split:
-			simd.Unshuffle(dst, data, dstWidth)
-			data, width = dst, dstWidth
-		}
+	if err == nil {
+		c.unfilter(dst, data, width, row)
 	}
 	return err
 }
 
-func (c *Chain) unpack(dst, src []byte, row int, s *Scratch) error {
+func (c *Chain) decompressAndUnpack(dst, src []byte, width, row int, s *Scratch) error {
+	size, err := decompressedSize(src, packGrowth*int64(len(dst))+packHeaders)
+	if err != nil {
+		return err
+	}
+	packed := s.buffer(2, size)
+	if err := decompress(packed, src); err != nil {
+		return err
+	}
+	return c.unpack(dst, packed, width, row, s)
+}
+
+// unfilter undoes the filters on data, and leaves the elements in dst. The two
+// are the same unless elements of several bytes were shuffled.
+func (c *Chain) unfilter(dst, data []byte, dstWidth, row int) {
+	// Only the first shuffle moves anything, since it leaves bytes.
+	width, split := dstWidth, -1
+	if width > 1 {
+		if split = slices.Index(c.filters, shuffle); split >= 0 {
+			width = 1
+		}
+	}
+	for i, k := range slices.Backward(c.filters) {
+		switch {
+		case k == delta:
+			simd.PrefixSum(data, data, width)
+		case k == rowDelta:
+			simd.RunningSum(data, width, row)
+		case i == split:
+			var p simd.Planes
+			p.Cut(data, dstWidth)
+			p.Join(dst, dstWidth, 0)
+			data, width = dst, dstWidth
+		}
+	}
+}
+
+func (c *Chain) unpack(dst, src []byte, width, row int, s *Scratch) error {
 	switch c.packer {
 	case 0:
 		return sized(copy(dst, src) == max(len(src), len(dst)))
@@ -231,8 +286,12 @@ func (c *Chain) unpack(dst, src []byte, row int, s *Scratch) error {
 		return nil
 	case sparse:
 		return sized(simd.Expand(dst, src))
+	case blocks:
+		return sized(simd.UnpackBlocks(dst, src, width))
+	case planes:
+		return c.planes.Decode(dst, src, &s.packer)
 	case dict:
-		return c.dict.Decode(dst, src, &s.buffers[1])
+		return c.dict.Decode(dst, src, &s.packer)
 	}
 	return c.model.Decode(dst, src, row)
 }

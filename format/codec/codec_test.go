@@ -27,7 +27,7 @@ func must[T any](v T, err error) T {
 // specs is every chain of up to two filters that is in order.
 func specs() (all []string) {
 	for _, filters := range []string{"", "delta+", "rowdelta+", "shuffle+", "delta+shuffle+", "rowdelta+delta+", "shuffle+delta+", "shuffle+shuffle+"} {
-		for _, rest := range []string{"", "zstd", "sparse", "sparse+zstd", "dict", "dict+zstd", "entropy"} {
+		for _, rest := range []string{"", "zstd", "sparse", "sparse+zstd", "dict", "dict+zstd", "entropy", "blocks", "blocks+zstd", "planes", "planes+zstd"} {
 			if filters+rest != "" {
 				all = append(all, strings.TrimSuffix(filters+rest, "+"))
 			}
@@ -96,7 +96,7 @@ func TestEveryChainIsLossless(t *testing.T) {
 				continue
 			}
 			for trained := range patterns {
-				if trained > 0 && !strings.HasSuffix(spec, "dict") && !strings.HasSuffix(spec, "entropy") {
+				if trained > 0 && !strings.HasSuffix(spec, "dict") && !strings.HasSuffix(spec, "entropy") && !strings.HasSuffix(spec, "planes") {
 					break
 				}
 				samples := make([]tensor.Tensor, rng.IntN(4)*4)
@@ -118,7 +118,7 @@ func TestEveryChainIsLossless(t *testing.T) {
 func TestLongRunsStayWithinTheStatedRatio(t *testing.T) {
 	zeros := tensor.New(make([]bool, 3<<20))
 	f := format.Field{Name: "x", DType: tensor.Bool, Shape: zeros.Shape()}
-	for _, spec := range []string{"zstd", "bitpack+zstd", "sparse", "dict+zstd", "entropy"} {
+	for _, spec := range []string{"zstd", "bitpack+zstd", "sparse", "dict+zstd", "entropy", "blocks", "planes+zstd"} {
 		c := must(codec.New(spec, f, []tensor.Tensor{zeros}, 9))
 		require.LessOrEqual(t, roundTrip(t, c, c, zeros, new(codec.Scratch)), zeros.Len()/8, spec)
 	}
@@ -137,6 +137,11 @@ func TestPinnedBytes(t *testing.T) {
 		{"shuffle", "0300", "010300030200 000001000000", words},
 		{"bitpack", "0400", "05 01", tensor.New([]bool{0: true, 2: true, 8: true})},
 		{"sparse", "0500", "6501 0103010302", words},
+		{"blocks", "0900", "d509 03", tensor.New([]int16{1, -2, 3, 0, -4})},
+		// The top plane is a window of no bits at 0x78, with one patch. The other is plain.
+		{"planes", "0a02 0101", "00 78 01 04a8 0001000000", tensor.New([]uint16{0x3c00, 0xbc00, 0x3c00, 0x3c00, 0x5400})},
+		// The list is 0x0700, 0x0800 and so on.
+		{"planes", "0a8204 0000" + strings.Repeat("00", 256) + "0708" + strings.Repeat("09", 254), "02 12 013400", tensor.New([]uint16{0x800, 0x1234, 0x700})},
 		// Columns list {1, 3}, {3} and nothing. The codes are 0, 0, none, 1, 1, none.
 		{"dict", "060a 03 02 0100 0300 01 0300 00", "28 0001 0200 0000", words},
 		// One table: 3 at frequency 2, 0 to 3 at frequency 1, and any value.
@@ -156,7 +161,7 @@ func TestUnsuitableChains(t *testing.T) {
 	vector := format.Field{Name: "x", DType: tensor.Float32, Shape: []int{8}}
 	for spec, want := range map[string]string{
 		"":                 `unknown codec ""`,
-		"delta+lz4":        `unknown codec "lz4": use raw, or join some of delta, rowdelta, shuffle, bitpack, sparse, dict, entropy, zstd with +`,
+		"delta+lz4":        `unknown codec "lz4": use raw, or join some of delta, rowdelta, shuffle, bitpack, sparse, dict, entropy, zstd, blocks, planes with +`,
 		"raw+zstd":         "raw stands alone",
 		"zstd+delta":       "zstd must come last",
 		"entropy+zstd":     "entropy must come last",

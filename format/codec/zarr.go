@@ -30,7 +30,7 @@ func EncodeZarrDelta(t tensor.Tensor) (tensor.Tensor, error) {
 		case tensor.Float64:
 			differences(floats[float64](data))
 		default:
-			subtract(data, t.Memory(), t.DType().Size(), 1)
+			simd.Difference(data, t.Memory(), t.DType().Size(), 1)
 		}
 	})
 }

@@ -67,14 +67,8 @@ type stream struct {
 
 // Decode fills dst, which has rows of that many elements, from src.
 func (m *Model) Decode(dst, src []byte, row int) error {
-	head := len(src)
-	if head > 8 {
-		head = 5 + (head-5)%4
-	}
-	s := stream{
-		x: loadShort(src[:head]), words: simd.Words[uint32](src[head:]), period: m.period,
-		predictor: m.predictor.distance(row), context: m.context.distance(row),
-	}
+	s := stream{period: m.period, predictor: m.predictor.distance(row), context: m.context.distance(row)}
+	s.x, s.words = splitHead(src)
 	switch d := m.decoder(); m.width {
 	case 1:
 		d.decodeBytes(&s, dst)
@@ -85,11 +79,23 @@ func (m *Model) Decode(dst, src []byte, row int) error {
 	default:
 		decodeWords(d, &s, simd.Words[uint64](dst))
 	}
-	if len(s.words) > 0 || s.x != 0 && s.x != low {
+	if !ended(s.x, len(s.words)) {
 		return errState
 	}
 	return nil
 }
+
+// splitHead returns the state that a body starts in, and the words that follow.
+func splitHead(src []byte) (x uint64, words []uint32) {
+	head := len(src)
+	if head > 8 {
+		head = 5 + (head-5)%4
+	}
+	return loadShort(src[:head]), simd.Words[uint32](src[head:])
+}
+
+// ended reports whether a stream is as it should be after its last element.
+func ended(x uint64, wordsLeft int) bool { return wordsLeft == 0 && (x == 0 || x == low) }
 
 func (s *stream) refill(x uint64) uint64 {
 	if x < low && len(s.words) > 0 {

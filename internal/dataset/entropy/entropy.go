@@ -1,7 +1,7 @@
-// Package entropy holds the two codecs that learn from samples: [Dict], whose
-// codes have fixed widths and decode fast, and [Model], which codes with rANS
-// and is small. Both hold any value, whatever they were trained on, and both are
-// safe for concurrent use. docs/codecs.md gives their bytes.
+// Package entropy holds the codecs that learn from samples: [Dict] and [Planes],
+// whose codes have fixed widths and decode fast, and [Model], which codes with
+// rANS and is small. All hold any value, whatever they were trained on, and all
+// are safe for concurrent use. docs/codecs.md gives their bytes.
 package entropy
 
 import (

@@ -27,8 +27,12 @@ type Model struct {
 	context   context
 	tables    []table
 
-	encoder func() *encoder
-	decoder func() *decoder
+	interleaves bool
+
+	// Each is built when it is first needed.
+	encoder    func() *encoder
+	decoder    func() *decoder
+	laneTables func() *laneTables
 }
 
 // Neighbour is the element that many rows and elements earlier. The zero value
@@ -72,6 +76,8 @@ func (m *Model) init() *Model {
 	}
 	m.encoder = sync.OnceValue(m.newEncoder)
 	m.decoder = sync.OnceValue(m.newDecoder)
+	m.laneTables = sync.OnceValue(m.newLaneTables)
+	m.interleaves = m.fitsLanes()
 	return m
 }
 

@@ -27,6 +27,7 @@ type Column struct {
 
 	shape   []int // of Values
 	scratch codec.Scratch
+	backlog *backlog // nil until a row is put off
 }
 
 // place is where a row is in a Column.
@@ -63,6 +64,9 @@ func (c *Column) Len() int { return c.rows }
 func (c *Column) Reset() { c.truncate(0) }
 
 func (c *Column) truncate(rows int) {
+	if c.backlog != nil {
+		c.backlog.truncate(rows)
+	}
 	switch {
 	case c.size >= 0:
 		c.data = c.data[:rows*c.size]

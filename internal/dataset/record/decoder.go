@@ -80,15 +80,20 @@ func (d *Decoder) NewColumns() []Column {
 // Decode adds a row to each column, which must be those of the chosen fields in
 // their order. After an error the columns hold what they held before.
 func (d *Decoder) Decode(payload []byte, columns []Column) error {
+	return d.add(payload, columns, false)
+}
+
+// add is Decode, or with later set, Start.
+func (d *Decoder) add(payload []byte, columns []Column, later bool) error {
 	if len(columns) != len(d.chosen) {
 		return fmt.Errorf("got %d columns for %d fields", len(columns), len(d.chosen))
 	}
 	if len(payload) != d.rawSize || payload[0] != 0 {
-		return d.decode(payload, columns)
+		return d.decode(payload, columns, later)
 	}
 	for k, s := range d.spans {
 		if columns[k].size != s.size {
-			return d.decode(payload, columns)
+			return d.decode(payload, columns, later)
 		}
 	}
 	for k, s := range d.spans {
@@ -143,7 +148,7 @@ func Encoding(payload []byte) (int, error) {
 	return number, nil
 }
 
-func (d *Decoder) decode(payload []byte, columns []Column) error {
+func (d *Decoder) decode(payload []byte, columns []Column, later bool) error {
 	number, rest, ok := uvarint(payload)
 	if !ok {
 		return errShort
@@ -189,7 +194,7 @@ func (d *Decoder) decode(payload []byte, columns []Column) error {
 			return d.undo(columns, i, fmt.Errorf("%d bytes follow the last field", len(rest)-stored))
 		}
 		if k := d.column[i]; k >= 0 {
-			if err := columns[k].add(f, &h, chain, rest[:stored]); err != nil {
+			if err := columns[k].add(f, &h, chain, rest[:stored], later); err != nil {
 				return d.undo(columns, i, err)
 			}
 		}
@@ -208,8 +213,8 @@ func (d *Decoder) undo(columns []Column, failed int, err error) error {
 	return fmt.Errorf("field %q: %w", d.book.fields[failed].Name, err)
 }
 
-// add decodes one row, or leaves the column as it was.
-func (c *Column) add(f *field, h *header, chain *codec.Chain, src []byte) (err error) {
+// add decodes one row, now or perhaps later, or leaves the column as it was.
+func (c *Column) add(f *field, h *header, chain *codec.Chain, src []byte, later bool) (err error) {
 	if c.size != f.size || c.DType != f.DType || len(c.Shape) != len(f.Shape) {
 		return fmt.Errorf("the column is for %v", c.String())
 	}
@@ -223,10 +228,16 @@ func (c *Column) add(f *field, h *header, chain *codec.Chain, src []byte) (err e
 		dtype, shape = h.dtype, c.begin(f, h)
 	}
 	dst := c.extend(h.size)
-	if chain != nil {
+	switch {
+	case chain == nil:
+		copy(dst, src)
+		if dtype == tensor.Bool && !simd.AllBools(dst) {
+			err = errBool
+		}
+	case later && h.size >= minDeferred && chain.PrefersBatches():
+		c.putOff(chain, src)
+	default:
 		err = chain.Decode(dst, src, dtype, shape, &c.scratch)
-	} else if copy(dst, src); dtype == tensor.Bool && !simd.AllBools(dst) {
-		err = errBool
 	}
 	if err != nil {
 		c.truncate(c.rows - 1)

@@ -31,10 +31,13 @@ func Train(schema format.Schema, samples []format.Sample, level int, chains map[
 	if err := schema.Validate(); err != nil {
 		return nil, err
 	}
-	for _, name := range slices.Sorted(maps.Keys(chains)) {
-		if schema.Index(name) < 0 {
-			return nil, fmt.Errorf("a codec is given for field %q, but the schema has %q", name, schema.Names())
-		}
+	unknown := maps.Clone(chains)
+	for _, f := range schema {
+		delete(unknown, f.Name)
+	}
+	if len(unknown) > 0 {
+		name := slices.Min(slices.Collect(maps.Keys(unknown)))
+		return nil, fmt.Errorf("a codec is given for field %q, but the schema has %q", name, schema.Names())
 	}
 	for i, s := range samples {
 		if err := schema.Check(s); err != nil {

@@ -4,7 +4,11 @@ package simd
 
 import "golang.org/x/sys/cpu"
 
-var useAVX2 = cpu.X86.HasAVX2 && cpu.X86.HasPOPCNT
+var (
+	useAVX2   = cpu.X86.HasAVX2 && cpu.X86.HasPOPCNT
+	useAVX512 = useAVX2 && cpu.X86.HasAVX512BW && cpu.X86.HasAVX512DQ && cpu.X86.HasAVX512VL &&
+		cpu.X86.HasAVX512VBMI && cpu.X86.HasAVX512VBMI2
+)
 
 // For each bitmap byte, the PSHUFB control that spreads its values over eight
 // bytes, and the one that gathers them. The spare entry lets the last be loaded
@@ -55,38 +59,6 @@ func unpackBitsKernel(dst, src []byte) int {
 	return n
 }
 
-// prefixSumKernel counts in bytes.
-func prefixSumKernel(dst, src []byte, width int) int {
-	n := whole(len(src), 32)
-	switch {
-	case n == 0:
-	case width == 1:
-		prefixSum8AVX2(&dst[0], &src[0], n)
-	case width == 2:
-		prefixSum16AVX2(&dst[0], &src[0], n)
-	case width == 4:
-		prefixSum32AVX2(&dst[0], &src[0], n)
-	default:
-		return 0
-	}
-	return n
-}
-
-func unshuffleKernel(dst, src []byte, width int) int {
-	plane := len(src) / width
-	n := whole(plane, 16)
-	switch {
-	case n == 0:
-	case width == 2:
-		unshuffle16AVX2(&dst[0], &src[0], plane, n)
-	case width == 4:
-		unshuffle32AVX2(&dst[0], &src[0], plane, n)
-	default:
-		return 0
-	}
-	return n
-}
-
 // squeezeKernel needs values to be as long as src.
 func squeezeKernel(values, src, bitmap []byte) (n, used int) {
 	if n = whole(len(src), 8); n > 0 {
@@ -104,6 +76,8 @@ func expandKernel(dst, src []byte, at int) (n, newAt int) {
 	return n, expandAVX2(&dst[0], &src[0], len(src), at, n/8, &spread)
 }
 
+// In the assembly, every count is positive and a multiple of its loop's step.
+
 //go:noescape
 func uint8ToFloat32AVX2(dst *float32, src *byte, n int)
 
@@ -114,22 +88,9 @@ func packBitsAVX2(dst, src *byte, n int)
 func unpackBitsAVX2(dst, src *byte, n int)
 
 //go:noescape
-func prefixSum8AVX2(dst, src *byte, n int)
-
-//go:noescape
-func prefixSum16AVX2(dst, src *byte, n int)
-
-//go:noescape
-func prefixSum32AVX2(dst, src *byte, n int)
-
-//go:noescape
-func unshuffle16AVX2(dst, src *byte, plane, n int)
-
-//go:noescape
-func unshuffle32AVX2(dst, src *byte, plane, n int)
-
-//go:noescape
 func squeezeAVX2(values, src, bitmap *byte, groups int, table *[257][8]byte) int
 
+// size is at least 8.
+//
 //go:noescape
 func expandAVX2(dst, src *byte, size, at, groups int, table *[257][8]byte) int

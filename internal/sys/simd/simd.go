@@ -1,10 +1,13 @@
 // Package simd holds the inner loops of the codecs and of batch conversion.
 //
-// Each has a plain Go form, and on amd64 processors with AVX2 an assembly form
-// that gives the same result. The build tag purego leaves the assembly out.
+// Each has a plain Go form, and on amd64 processors with AVX2 or AVX-512 an
+// assembly form that gives the same result. The module in gen writes the
+// assembly, and the build tag purego leaves it out.
 // No function touches memory outside its slices, so input may end at the edge
 // of a mapping. A slice that is too short panics, as indexing it would.
 package simd
+
+//go:generate go run -C gen . -out ../kernels_amd64.s -pkg simd
 
 import (
 	"encoding/binary"
@@ -106,57 +109,6 @@ func AllBools(src []byte) bool {
 		seen |= uint64(b)
 	}
 	return seen&^ones == 0
-}
-
-// PrefixSum sets each element of dst, an integer of 1, 2, 4 or 8 bytes, to the
-// wrapping sum of those of src up to and including it. The two may be the same.
-func PrefixSum(dst, src []byte, width int) {
-	dst = slices.Clip(dst)[:len(src)]
-	prefixSumPlain(dst, src, width, prefixSumKernel(dst, src, width))
-}
-
-// prefixSumPlain goes on from the first bytes of dst, which are done.
-func prefixSumPlain(dst, src []byte, width, done int) {
-	switch width {
-	case 1:
-		prefixSum(dst, src, done)
-	case 2:
-		prefixSum(Words[uint16](dst), Words[uint16](src), done/2)
-	case 4:
-		prefixSum(Words[uint32](dst), Words[uint32](src), done/4)
-	default:
-		prefixSum(Words[uint64](dst), Words[uint64](src), done/8)
-	}
-}
-
-func prefixSum[T Word](dst, src []T, done int) {
-	var sum T
-	if done > 0 {
-		sum = dst[done-1]
-	}
-	dst = dst[done:len(src)]
-	for i, v := range src[done:] {
-		sum += v
-		dst[i] = sum
-	}
-}
-
-// Unshuffle sets byte j of element i of dst to byte i of plane j of src, where
-// elements have width bytes and src is width planes of equal length.
-func Unshuffle(dst, src []byte, width int) {
-	dst = slices.Clip(dst)[:len(src)]
-	unshufflePlain(dst, src, width, unshuffleKernel(dst, src, width))
-}
-
-func unshufflePlain(dst, src []byte, width, from int) {
-	n := len(src) / width
-	for j := range width {
-		at := from*width + j
-		for _, b := range src[j*n+from : (j+1)*n] {
-			dst[at] = b
-			at += width
-		}
-	}
 }
 
 // Squeeze appends to dst a bitmap of the bytes of src that are not zero, as

@@ -2,6 +2,7 @@ package simd
 
 import (
 	"bytes"
+	"encoding/binary"
 	"fmt"
 	"math/rand/v2"
 	"testing"
@@ -16,15 +17,6 @@ type place func(data []byte) []byte
 // agree checks every function against its plain twin and its definition.
 func agree(t *testing.T, data []byte, in, out place) {
 	n := len(data)
-	dirty := func(n int) []byte { return bytes.Repeat([]byte{0xa5}, n) }
-	same := func(what string, want []byte, got ...[]byte) {
-		for _, g := range got {
-			if !bytes.Equal(want, g) {
-				t.Fatalf("%s of %x:\nwant %x\n got %x", what, data, want, g)
-			}
-		}
-	}
-
 	floats, plainFloats := asFloats(out(dirty(4*n))), make([]float32, n)
 	Uint8ToFloat32(floats, in(data))
 	uint8ToFloat32Plain(plainFloats, data)
@@ -45,44 +37,45 @@ func agree(t *testing.T, data []byte, in, out place) {
 	got, plain := out(dirty(len(bitmap))), dirty(len(bitmap))
 	PackBits(got, in(data))
 	packBitsPlain(plain, data)
-	same("PackBits", bitmap, got, plain)
+	same(t, "PackBits", bitmap, got, plain)
 
 	got, plain = out(dirty(n)), dirty(n)
 	UnpackBits(got, in(bitmap))
 	unpackBitsPlain(plain, bitmap)
-	same("UnpackBits", bools, got, plain)
+	same(t, "UnpackBits", bools, got, plain)
 
 	squeezed := append(bytes.Clone(bitmap), values...)
-	same("Squeeze", squeezed, Squeeze(out(dirty(len(bitmap) + n))[:0], in(data)))
-	same("squeezePlain", values, plain[:squeezePlain(plain, data)])
+	same(t, "Squeeze", squeezed, Squeeze(out(dirty(len(bitmap) + n))[:0], in(data)))
+	same(t, "squeezePlain", values, plain[:squeezePlain(plain, data)])
 
 	got = out(dirty(n))
 	require.True(t, Expand(got, in(squeezed)))
 	require.True(t, expandPlain(plain, bitmap, values))
-	same("Expand", data, got, plain)
+	same(t, "Expand", data, got, plain)
 	require.False(t, Expand(got, in(append(squeezed, 1))))
 	for cut := len(squeezed) - 1; cut >= 0; cut -= 1 + cut/4 {
 		require.False(t, Expand(got, in(squeezed[:cut])))
 	}
 	require.Equal(t, expandPlain(plain, data, data[len(bitmap):]), Expand(got, in(data)))
 
+	agreeOnCodes(t, data, in, out)
+	agreeOnList(t, data, in, out)
 	for _, width := range []int{1, 2, 4, 8} {
 		data := data[:n/width*width]
-		got, plain = out(dirty(len(data))), dirty(len(data))
-		PrefixSum(got, in(data), width)
-		prefixSumPlain(plain, data, width, 0)
-		same("PrefixSum", plain, got)
-		got = out(data)
-		PrefixSum(got, got, width)
-		same("PrefixSum in place", plain, got)
+		agreeOnSums(t, data, width, in, out)
+		agreeOnBlocks(t, data, width, in, out)
+		agreeOnPlanes(t, data, width, in, out)
+	}
+}
 
-		got, want := out(dirty(len(data))), make([]byte, len(data))
-		for i := range want {
-			want[i] = data[i%width*(n/width)+i/width]
+func dirty(n int) []byte { return bytes.Repeat([]byte{0xa5}, n) }
+
+func same(t *testing.T, what string, want []byte, got ...[]byte) {
+	for _, g := range got {
+		if !bytes.Equal(want, g) {
+			t.Helper()
+			t.Fatalf("%s:\nwant %x\n got %x", what, want, g)
 		}
-		Unshuffle(got, in(data), width)
-		unshufflePlain(plain, data, width, 0)
-		same("Unshuffle", want, got, plain)
 	}
 }
 
@@ -101,6 +94,19 @@ func inputs() (all [][]byte) {
 				}
 			}
 			all = append(all, data)
+		}
+	}
+	// Blocks of every class, for every width.
+	for _, width := range []int{1, 2, 4, 8} {
+		for range 12 {
+			var data []byte
+			for range 1000 / width / blockLen {
+				shift := 64 - rng.IntN(8*width+1)
+				for range blockLen {
+					data = binary.LittleEndian.AppendUint64(data, uint64(int64(rng.Uint64())>>shift))[:len(data)+width]
+				}
+			}
+			all = append(all, data[:len(data)-rng.IntN(40)])
 		}
 	}
 	return append(all, every)
@@ -151,7 +157,13 @@ func BenchmarkKernels(b *testing.B) {
 	pair("Uint8ToFloat32", func() { Uint8ToFloat32(floats, src) }, func() { uint8ToFloat32Plain(floats, src) })
 	pair("PackBits", func() { PackBits(dst, src) }, func() { packBitsPlain(dst, src) })
 	pair("UnpackBits", func() { UnpackBits(dst[:n], src) }, func() { unpackBitsPlain(dst[:n], src) })
-	pair("Unshuffle32", func() { Unshuffle(dst, src, 4) }, func() { unshufflePlain(dst, src, 4, 0) })
+	var planes Planes
+	planes.Cut(src, 4)
+	pair("Join32", func() { planes.Join(dst[:n], 4, 1) }, func() { planes.joinPlain(dst[:n], 4, 1, 0) })
+	for _, w := range []int{1, 2, 4} {
+		packed := PackBlocks(nil, src, w)
+		pair(fmt.Sprint("UnpackBlocks", 8*w), func() { UnpackBlocks(dst[:n], packed, w) }, func() { unpackBlocksPlain(dst[:n], packed, w, 0, 0) })
+	}
 	pair("Squeeze", func() { Squeeze(dst[:0], src) }, func() { packBitsPlain(dst, src); squeezePlain(dst[n/8:], src) })
 	pair("Expand", func() { Expand(dst[:n], squeezed) }, func() { expandPlain(dst[:n], squeezed, squeezed[n/8:]) })
 }

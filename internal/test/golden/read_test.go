@@ -72,11 +72,10 @@ func linked(name string) bool {
 }
 
 func TestReleasedStores(t *testing.T) {
-	versions, err := filepath.Glob(filepath.Join(testenv.Root(), "testdata", "golden", "v*"))
-	require.NoError(t, err)
-	require.Len(t, versions, seal.Version, "each format version has its golden stores")
-	for _, dir := range versions {
-		t.Run(filepath.Base(dir), func(t *testing.T) { read(t, dir) })
+	// A folder past these has only what later releases added to the same format version.
+	for version := 1; version <= seal.Version; version++ {
+		name := fmt.Sprint("v", version)
+		t.Run(name, func(t *testing.T) { read(t, filepath.Join(testenv.Root(), "testdata", "golden", name)) })
 	}
 }
 

@@ -6,16 +6,22 @@ import numpy as np
 import zstandard
 
 from larder._codecs import bitmaps, filters
+from larder._codecs.blocks import blocks
 from larder._codecs.dictionary import Dictionary
 from larder._codecs.entropy import Entropy
+from larder._codecs.planes import Planes
 from larder._cursor import Cursor
 from larder._errors import MalformedError
 from larder._schema import OPEN, WIDTHS, Field, Schema
 from larder._spans import Array, Spans, groups
 
-_DELTA, _ROWDELTA, _SHUFFLE, _BITPACK, _SPARSE, _DICT, _ENTROPY, _ZSTD = range(1, 9)
+_DELTA, _ROWDELTA, _SHUFFLE, _BITPACK, _SPARSE, _DICT, _ENTROPY, _ZSTD, _BLOCKS, _PLANES = range(1, 11)
+_TRAINED: dict[int, type[Dictionary | Entropy | Planes]] = {_DICT: Dictionary, _ENTROPY: Entropy, _PLANES: Planes}
 _MAX_CODECS = 8
 _ZSTD_MAX_RATIO = 32768
+
+# A packer's output has at most this many bytes for each of its input, and this many more.
+_PACK_GROWTH, _PACK_HEADERS = 3, 32
 
 # Packers take several times a batch's size in temporary arrays, so a large batch is decoded in parts of this size.
 _PART_SIZE = 4 << 20
@@ -26,13 +32,14 @@ class Chain:
 
     def __init__(self, field: Field, definition: memoryview) -> None:
         self._filters: list[int] = []
-        self._unpack: Callable[[Spans, Array, Array], Array] | None = None
+        # It takes the bodies, their data's sizes, the width of an element, and the rows' lengths.
+        self._unpack: Callable[[Spans, Array, int, Array], Array] | None = None
         self._zstd = False
         cursor = Cursor(definition)
         numbers: list[int] = []
         while cursor.left:
             number = cursor.word(1)
-            if not _DELTA <= number <= _ZSTD:
+            if not _DELTA <= number <= _PLANES:
                 raise MalformedError(f"field {field.name!r} has the unknown codec {number}")
             if not _may_follow(field, numbers, number):
                 raise MalformedError(f"field {field.name!r} cannot have the codecs {[*numbers, number]}")
@@ -45,15 +52,18 @@ class Chain:
         if number <= _SHUFFLE:
             self._filters.append(number)
         elif number == _BITPACK:
-            self._unpack = lambda bodies, sizes, _: bitmaps.bitpack(bodies, sizes)
+            self._unpack = lambda bodies, sizes, *_: bitmaps.bitpack(bodies, sizes)
         elif number == _SPARSE:
-            self._unpack = lambda bodies, sizes, _: bitmaps.sparse(bodies, sizes)
+            self._unpack = lambda bodies, sizes, *_: bitmaps.sparse(bodies, sizes)
+        elif number == _BLOCKS:
+            self._unpack = lambda bodies, sizes, width, _: blocks(bodies, sizes, width)
         elif number == _ZSTD:
             self._zstd = True
             parameters.take(1)
         else:
             width = 1 if _SHUFFLE in self._filters else WIDTHS[field.dtype]
-            self._unpack = (Dictionary if number == _DICT else Entropy)(parameters, width).decode
+            tables = _TRAINED[number](parameters, width)
+            self._unpack = lambda bodies, sizes, _, rows: tables.decode(bodies, sizes, rows)
 
     def decode(self, bodies: Spans, sizes: Array, width: int, rows: Array) -> Array:
         """Return the records' data, end to end.
@@ -68,10 +78,9 @@ class Chain:
 
     def _decode(self, bodies: Spans, sizes: Array, width: int, rows: Array) -> Array:
         if self._zstd:
-            # No packer adds more than 12 bits to an element.
-            bodies = _decompress(bodies, sizes * 3 if self._unpack else sizes)
+            bodies = _decompress(bodies, sizes * _PACK_GROWTH + _PACK_HEADERS if self._unpack else sizes)
         if self._unpack:
-            data = self._unpack(bodies, sizes, rows)
+            data = self._unpack(bodies, sizes, 1 if _SHUFFLE in self._filters else width, rows)
         elif np.array_equal(bodies.sizes, sizes):
             data = bodies.pack()
         else:
@@ -89,13 +98,13 @@ class Chain:
 
 def _may_follow(field: Field, earlier: list[int], number: int) -> bool:
     last = earlier[-1] if earlier else 0
-    if len(earlier) == _MAX_CODECS or last >= _ENTROPY or (last >= _BITPACK and number != _ZSTD):
+    if len(earlier) == _MAX_CODECS or last in (_ENTROPY, _ZSTD) or (last >= _BITPACK and number != _ZSTD):
         return False
     if number == _ROWDELTA:
         return _SHUFFLE not in earlier
     if number == _BITPACK:
         return not earlier and field.dtype == "bool"
-    return field.dtype != OPEN or number not in (_DICT, _ENTROPY)
+    return field.dtype != OPEN or number not in _TRAINED
 
 
 def _decompress(bodies: Spans, limits: Array) -> Spans:

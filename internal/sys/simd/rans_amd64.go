@@ -1,0 +1,42 @@
+//go:build !purego
+
+package simd
+
+// minVectorLanes is the fewest lanes for which a vector of 16 beats plain Go.
+const minVectorLanes = 6
+
+// stepKernel also steps the idle lanes up to a multiple of 16.
+func stepKernel(l *Lanes, t *Tables, views *[MaxClasses]View, out, predictor, context *Row, n int) bool {
+	if !useAVX512 || n < minVectorLanes {
+		return false
+	}
+	stepAVX512(l, t, views, out, predictor, context, n)
+	return true
+}
+
+// transposeKernel rounds n up to a multiple of 16.
+func transposeKernel(tile *Tile, rows *[TileRows]Row, firstLane, n, width int) bool {
+	switch first := &rows[0][firstLane : firstLane+TileLanes][0]; {
+	case !useAVX512:
+		return false
+	case width == 1:
+		transpose8AVX512(tile, first, n)
+	case width == 2:
+		transpose16AVX512(tile, first, n)
+	default:
+		transpose32AVX512(tile, first, n)
+	}
+	return true
+}
+
+//go:noescape
+func stepAVX512(l *Lanes, t *Tables, views *[MaxClasses]View, out, predictor, context *Row, n int)
+
+//go:noescape
+func transpose8AVX512(tile *Tile, rows *uint32, n int)
+
+//go:noescape
+func transpose16AVX512(tile *Tile, rows *uint32, n int)
+
+//go:noescape
+func transpose32AVX512(tile *Tile, rows *uint32, n int)
