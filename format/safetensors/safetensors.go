@@ -14,6 +14,7 @@ import (
 	"io"
 	"maps"
 	"slices"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/larderdb/larder/format"
@@ -39,17 +40,9 @@ var typeNames = map[tensor.DType]string{
 // entry is a tensor as the header describes it.
 type entry struct {
 	name    string
-	DType   string        `json:"dtype"`
-	Shape   arrayio.Shape `json:"shape"`
-	Offsets span          `json:"data_offsets"`
-}
-
-// span is where a tensor's data starts and ends.
-type span []int64
-
-func (s *span) UnmarshalJSON(text []byte) (err error) {
-	*s, err = arrayio.DecodeList[int64](text, "count of data_offsets", 2)
-	return err
+	DType   string  `json:"dtype"`
+	Shape   []int   `json:"shape"`
+	Offsets []int64 `json:"data_offsets"`
 }
 
 // Sniff reports whether a file that starts with head is a safetensors file.
@@ -108,32 +101,43 @@ func parseHeader(text []byte, metadata arrayio.Metadata) (entries []entry, _ err
 		return nil, errors.New("it is not JSON in UTF-8")
 	}
 	d := json.NewDecoder(bytes.NewReader(text))
-	if _, err := d.Token(); err != nil {
-		return nil, err
-	}
-	for d.More() {
-		key, err := d.Token()
-		if err != nil {
-			return nil, err
-		}
-		var e entry
-		if e.name, _ = key.(string); e.name == metadataKey {
-			if err := d.Decode(&metadata); err != nil {
-				return nil, fmt.Errorf("%s: %w", metadataKey, err)
+	err := arrayio.EachMember(d, func(name string) error {
+		if name == metadataKey {
+			if err := metadata.Decode(d); err != nil {
+				return fmt.Errorf("%s: %w", metadataKey, err)
 			}
-			continue
+			return nil
 		}
-		if err = d.Decode(&e); err == nil && (e.Shape == nil || len(e.Offsets) != 2) {
-			err = errors.New("it needs a shape and two data_offsets")
+		if len(entries) == arrayio.MaxArrays {
+			return &kv.LimitError{What: "array count", Size: arrayio.MaxArrays + 1, Limit: arrayio.MaxArrays}
 		}
-		if err != nil {
-			return nil, arrayio.Named(e.name, err)
+		e, err := parseEntry(d, name)
+		entries = append(entries, e)
+		return arrayio.Named(name, err)
+	})
+	return entries, err
+}
+
+// parseEntry checks the lengths of an entry's lists while it reads them.
+func parseEntry(d *json.Decoder, name string) (entry, error) {
+	e := entry{name: name}
+	err := arrayio.EachMember(d, func(key string) (err error) {
+		switch strings.ToLower(key) {
+		case "dtype":
+			err = d.Decode(&e.DType)
+		case "shape":
+			e.Shape, err = arrayio.DecodeList[int](d, "rank", tensor.MaxRank)
+		case "data_offsets":
+			e.Offsets, err = arrayio.DecodeList[int64](d, "count of data_offsets", 2)
+		default:
+			err = d.Decode(new(json.RawMessage))
 		}
-		if entries = append(entries, e); len(entries) > arrayio.MaxArrays {
-			return nil, &kv.LimitError{What: "array count", Size: int64(len(entries)), Limit: arrayio.MaxArrays}
-		}
+		return err
+	})
+	if err == nil && (e.Shape == nil || len(e.Offsets) != 2) {
+		err = errors.New("it needs a shape and two data_offsets")
 	}
-	return entries, nil
+	return e, err
 }
 
 // checkLayout returns an error unless the tensors cover the data exactly.

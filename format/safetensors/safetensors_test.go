@@ -98,6 +98,6 @@ func TestLongListsAreRefusedWhileTheyAreRead(t *testing.T) {
 		runtime.ReadMemStats(&before)
 		arraytest.RefusesAsTooLarge(t, Open, data)
 		runtime.ReadMemStats(&after)
-		require.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(8*len(data)))
+		require.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(2*len(data)))
 	}
 }

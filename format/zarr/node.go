@@ -80,7 +80,7 @@ func (e extension) settings(into any) error {
 type extensions []extension
 
 func (list *extensions) UnmarshalJSON(text []byte) (err error) {
-	*list, err = arrayio.DecodeList[extension](text, "codec count", maxCodecs)
+	*list, err = arrayio.DecodeList[extension](json.NewDecoder(bytes.NewReader(text)), "codec count", maxCodecs)
 	return err
 }
 
@@ -112,7 +112,15 @@ func readNode(dir string, count *arrayio.MetadataCount) (*node, error) {
 	if !isNull(n.DimensionNames) {
 		n.attributes[dimensionsKey] = attributeText(n.DimensionNames)
 	}
-	err := arrayio.EachMember(n.Attributes, func(key string, value json.RawMessage) error {
+	if n.Attributes == nil {
+		return n, nil
+	}
+	d := json.NewDecoder(bytes.NewReader(n.Attributes))
+	err := arrayio.EachMember(d, func(key string) error {
+		var value json.RawMessage
+		if err := d.Decode(&value); err != nil {
+			return err
+		}
 		n.attributes[key] = attributeText(value)
 		return count.Add(key, n.attributes[key])
 	})

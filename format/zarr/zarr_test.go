@@ -136,6 +136,7 @@ func TestRefusals(t *testing.T) {
 		"Python objects":             {".zarray", v2(`,"dtype":"|O"`)},
 		"<c8":                        {".zarray", v2(`,"dtype":"<c8"`)},
 		"fill_value":                 {".zarray", v2(`,"fill_value":300`)},
+		"is null":                    {".zarray", v2(`,"shape":[null]`)},
 		"hold nothing":               {".zarray", v2(`,"chunks":[0]`)},
 		"index is damaged":           {"zarr.json", sharded, "0", strings.Repeat("x", 22)},
 	} {

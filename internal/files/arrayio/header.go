@@ -39,15 +39,14 @@ type Shape []int
 
 // UnmarshalJSON refuses more than [tensor.MaxRank] dimensions.
 func (s *Shape) UnmarshalJSON(text []byte) (err error) {
-	*s, err = DecodeList[int](text, "rank", tensor.MaxRank)
+	*s, err = DecodeList[int](json.NewDecoder(bytes.NewReader(text)), "rank", tensor.MaxRank)
 	return err
 }
 
 // DecodeList decodes a JSON array, and stops at the first item past the limit. An
 // error calls the length what. The list is nil only for null.
-func DecodeList[T any](text []byte, what string, limit int) ([]T, error) {
-	d, err := enter(text, '[')
-	if d == nil {
+func DecodeList[T any](d *json.Decoder, what string, limit int) ([]T, error) {
+	if entered, err := enter(d, '['); !entered {
 		return nil, err
 	}
 	list := []T{}
@@ -55,13 +54,17 @@ func DecodeList[T any](text []byte, what string, limit int) ([]T, error) {
 		if len(list) == limit {
 			return nil, &kv.LimitError{What: what, Size: int64(limit) + 1, Limit: int64(limit)}
 		}
-		var item T
+		var item *T
 		if err := d.Decode(&item); err != nil {
 			return nil, err
 		}
-		list = append(list, item)
+		if item == nil {
+			return nil, fmt.Errorf("item %d of a list is null", len(list))
+		}
+		list = append(list, *item)
 	}
-	return list, nil
+	_, err := d.Token()
+	return list, err
 }
 
 // Metadata is a JSON object of strings whose limits are checked while it is decoded.
@@ -72,41 +75,49 @@ func (m *Metadata) UnmarshalJSON(text []byte) error {
 	if *m == nil {
 		*m = Metadata{}
 	}
+	return m.Decode(json.NewDecoder(bytes.NewReader(text)))
+}
+
+// Decode adds the members of the object that comes next.
+func (m Metadata) Decode(d *json.Decoder) error {
 	var count MetadataCount
-	return EachMember(text, func(key, value string) error {
-		(*m)[key] = value
+	return EachMember(d, func(key string) error {
+		var value string
+		if err := d.Decode(&value); err != nil {
+			return fmt.Errorf("%.200q: %w", key, err)
+		}
+		m[key] = value
 		return count.Add(key, value)
 	})
 }
 
-// EachMember decodes the members of a JSON object one at a time. Null has none.
-func EachMember[V any](text []byte, visit func(key string, value V) error) error {
-	d, err := enter(text, '{')
-	for err == nil && d != nil && d.More() {
-		var token json.Token
-		if token, err = d.Token(); err != nil {
-			break
+// EachMember passes the keys of the object that comes next to visit, which must
+// consume each one's value. Null has none. Unlike d.Decode, it holds no copy of the object.
+func EachMember(d *json.Decoder, visit func(key string) error) error {
+	if entered, err := enter(d, '{'); !entered {
+		return err
+	}
+	for d.More() {
+		token, err := d.Token()
+		if err != nil {
+			return err
 		}
 		key, _ := token.(string)
-		var value V
-		if err := d.Decode(&value); err != nil {
-			return fmt.Errorf("%.200q: %w", key, err)
+		if err := visit(key); err != nil {
+			return err
 		}
-		err = visit(key, value)
 	}
+	_, err := d.Token()
 	return err
 }
 
-// enter returns a decoder that stands inside an array or an object, or nil for null.
-func enter(text []byte, open json.Delim) (*json.Decoder, error) {
-	if len(text) == 0 || string(text) == "null" {
-		return nil, nil
+// enter moves into the array or the object that comes next, unless that is null.
+func enter(d *json.Decoder, open json.Delim) (entered bool, _ error) {
+	token, err := d.Token()
+	if err == nil && token != nil && token != open {
+		err = fmt.Errorf("found %.20q where %q should be", fmt.Sprint(token), open.String())
 	}
-	d := json.NewDecoder(bytes.NewReader(text))
-	if token, err := d.Token(); err != nil || token != open {
-		return nil, fmt.Errorf("%.20q does not start with %v", text, open)
-	}
-	return d, nil
+	return err == nil && token != nil, err
 }
 
 // NumPyCodes are NumPy's names for dtypes, without a byte order.
