@@ -10,6 +10,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/larderdb/larder/format"
@@ -28,9 +29,12 @@ type Options struct {
 	Note      func(message string)
 }
 
-// Wants reports whether a column, or its mask, was asked for.
+// Wants reports whether a column was asked for: by its name, by its mask's, or by
+// what comes before a dot in its name.
 func (o Options) Wants(name string) bool {
-	return len(o.Fields) == 0 || slices.Contains(o.Fields, name) || slices.Contains(o.Fields, name+ValidSuffix)
+	return len(o.Fields) == 0 || slices.ContainsFunc(o.Fields, func(wanted string) bool {
+		return strings.HasPrefix(name+ValidSuffix+".", wanted+".")
+	})
 }
 
 // Notef passes a note on, if anyone listens.
