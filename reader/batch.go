@@ -19,9 +19,10 @@ type Batch struct {
 	conversions map[string]Conversion
 
 	// schema is the one that columns and outputs were made for.
-	schema  *book
+	schema  *codebook
 	columns []record.Column
 	outputs []output
+	places  map[string]int // of the columns, by name
 
 	keys    []byte
 	keyEnds []int
@@ -49,7 +50,7 @@ func NewBatch(fields []string, convert map[string]Conversion) *Batch {
 }
 
 // bind makes the columns for a schema, unless the Batch has them.
-func (b *Batch) bind(schema *book) error {
+func (b *Batch) bind(schema *codebook) error {
 	if b.schema != nil && b.schema.fields == schema.fields {
 		return nil
 	}
@@ -57,21 +58,23 @@ func (b *Batch) bind(schema *book) error {
 	if names == nil {
 		names = fields.Names()
 	}
+	places := make(map[string]int, len(names))
+	for k, name := range names {
+		if _, twice := places[name]; twice {
+			return fmt.Errorf("field %q is asked for twice", name)
+		}
+		places[name] = k
+	}
 	for _, name := range slices.Sorted(maps.Keys(b.conversions)) {
-		if !slices.Contains(names, name) {
+		if _, ok := places[name]; !ok {
 			return fmt.Errorf("a conversion is given for field %q, but the batch has %q", name, names)
 		}
 	}
 	columns, outputs := make([]record.Column, len(names)), make([]output, len(names))
 	for k, name := range names {
-		i := k
-		if b.wanted != nil {
-			if i = fields.Index(name); i < 0 {
-				return fmt.Errorf("field %q is not in the schema, which has %q", name, fields.Names())
-			}
-			if slices.Contains(names[:k], name) {
-				return fmt.Errorf("field %q is asked for twice", name)
-			}
+		i, ok := schema.positions[name]
+		if !ok {
+			return fmt.Errorf("field %q is not in the schema, which has %q", name, fields.Names())
 		}
 		var err error
 		if outputs[k], err = newOutput(fields[i], b.conversions[name]); err != nil {
@@ -79,7 +82,9 @@ func (b *Batch) bind(schema *book) error {
 		}
 		columns[k] = record.NewColumn(fields[i])
 	}
-	b.schema, b.columns, b.outputs, b.gatherer = schema, columns, outputs, nil
+	b.schema = schema
+	b.columns, b.outputs, b.places = columns, outputs, places
+	b.gatherer = nil
 	return nil
 }
 
@@ -123,11 +128,10 @@ func (b *Batch) name(i int) string {
 // Len returns the number of records.
 func (b *Batch) Len() int { return len(b.keyEnds) }
 
+// column returns the index of a field's column, or -1.
 func (b *Batch) column(name string) int {
-	for k := range b.columns {
-		if b.columns[k].Name == name {
-			return k
-		}
+	if k, ok := b.places[name]; ok {
+		return k
 	}
 	return -1
 }

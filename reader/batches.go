@@ -96,12 +96,12 @@ type epoch struct {
 	order  *shuffle.Order
 	first  *Batch // empty, with the fields and conversions that were asked for
 
-	// The source sets these in begin. view is the dataset, or a View's first one.
-	view   *view
-	schema *book
-	counts []int // of the records in each of view's shards, or only their total
-	fill   func(ctx context.Context, b *Batch, numbers []int) error
-	close  func()
+	// The source sets these in begin. version is the dataset, or a View's first one.
+	version *version
+	schema  *codebook
+	counts  []int // of the records in each of version's shards, or only their total
+	fill    func(ctx context.Context, b *Batch, numbers []int) error
+	close   func()
 
 	fetcher *fetcher // nil unless shards are far away
 }
@@ -116,9 +116,9 @@ func (d *Dataset) begin(ctx context.Context, e *epoch) error {
 		return err
 	}
 	e.state.Snapshot = v.snapshot()
-	e.view, e.schema, e.counts, e.close = v, v.schema, e.state.Snapshot.counts(), v.release
+	e.version, e.schema, e.counts, e.close = v, v.schema, e.state.Snapshot.counts(), v.Unref
 	e.fill = func(ctx context.Context, b *Batch, numbers []int) error {
-		return v.fill(b, len(numbers), func(v *view, g *gatherer) error { return g.gather(ctx, v, numbers) })
+		return v.fill(b, len(numbers), func(v *version, g *gatherer) error { return g.gather(ctx, v, numbers) })
 	}
 	return nil
 }
@@ -161,6 +161,7 @@ func (e *epoch) run(ctx context.Context, workers int, yield func(*Batch, error) 
 	if e.left() == 0 {
 		return ctx.Err()
 	}
+	e.version.openAll(ctx)
 	if e.state.ByShard {
 		if e.fetcher = newFetcher(ctx, e); e.fetcher != nil {
 			defer e.fetcher.close()
@@ -223,11 +224,7 @@ type filled struct {
 // depth returns how many batches each worker has: one to fill and one that may be
 // waiting or in use, and two more if they are so small that waking a goroutine counts.
 func (e *epoch) depth() int {
-	var bytes int64
-	for _, p := range e.view.parts {
-		bytes += p.bytes
-	}
-	if mean := bytes / int64(max(1, e.view.len())); mean > 0 && mean < 1<<20/int64(e.state.Size) {
+	if mean := e.version.bytes / int64(max(1, e.version.len())); mean > 0 && mean < 1<<20/int64(e.state.Size) {
 		return 4
 	}
 	return 2

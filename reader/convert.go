@@ -31,6 +31,9 @@ type Conversion struct {
 	// PadValue up to the longest in the batch, or up to Shape.
 	Pad      bool
 	PadValue float64
+	// Truncate, with Pad, cuts a record that is longer than Shape. [Batch.Row] and
+	// [Batch.Offsets] still give it whole.
+	Truncate bool
 }
 
 // maxPadded is the most bytes that padding may make of one field of a batch.
@@ -38,10 +41,11 @@ const maxPadded = 16 << 30
 
 // conversion is a Conversion that suits its field.
 type conversion struct {
-	dtype  tensor.DType
-	caster *cast.Caster // nil if the values stay as they are
-	shape  []int        // of a record; nil if that stays too
-	filler []byte       // one element; nil unless the field is padded
+	dtype    tensor.DType
+	caster   *cast.Caster // nil if the values stay as they are
+	shape    []int        // of a record; nil if that stays too
+	filler   []byte       // one element; nil unless the field is padded
+	truncate bool
 }
 
 // output turns a column into the tensor that a Batch gives.
@@ -61,6 +65,8 @@ func newOutput(f format.Field, c Conversion) (o output, err error) {
 	switch {
 	case c.PadValue != 0 && !c.Pad:
 		return o, errors.New("PadValue needs Pad")
+	case c.Truncate && !c.Pad:
+		return o, errors.New("Truncate needs Pad")
 	case !changesValues && !c.Pad && c.Shape == nil:
 		return o, nil
 	case f.DType.Size() == 0:
@@ -84,7 +90,9 @@ func newOutput(f format.Field, c Conversion) (o output, err error) {
 		}
 		return o, nil
 	}
-	holds := func(have, want int) bool { return want == format.Ragged || want >= max(have, 0) }
+	holds := func(have, want int) bool {
+		return want == format.Ragged || want >= max(have, 0) || c.Truncate && want >= 0
+	}
 	if !slices.EqualFunc(f.Shape, o.shape, holds) {
 		return o, fmt.Errorf("its records cannot be padded to shape %v", o.shape)
 	}
@@ -93,6 +101,7 @@ func newOutput(f format.Field, c Conversion) (o output, err error) {
 		return o, fmt.Errorf("%v cannot hold PadValue %v", c.DType, c.PadValue)
 	}
 	o.filler = filler.Bytes()
+	o.truncate = c.Truncate
 	return o, nil
 }
 
@@ -160,15 +169,18 @@ func (o *output) pad(column *record.Column) error {
 	o.dims = append(append(o.dims[:0], column.Len()), o.shape...)
 	shape := o.dims[1:]
 	for axis, d := range shape {
-		shape[axis] = max(d, column.Shape[axis], 0)
+		if d == format.Ragged {
+			shape[axis] = max(column.Shape[axis], 0)
+		}
 	}
 	for i := range column.Len() {
 		have := column.Row(i).Shape()
 		for axis, d := range have {
-			if d > shape[axis] && o.shape[axis] != format.Ragged {
+			if o.shape[axis] == format.Ragged {
+				shape[axis] = max(shape[axis], d)
+			} else if d > shape[axis] && !o.truncate {
 				return rowError{i, fmt.Errorf("shape %v does not fit in %v", have, o.shape)}
 			}
-			shape[axis] = max(shape[axis], d)
 		}
 	}
 	n, err := tensor.Count(o.dims)
@@ -189,21 +201,21 @@ func (o *output) pad(column *record.Column) error {
 	for i := range column.Len() {
 		row := column.Row(i)
 		size := row.Len() * width
-		place(o.padded[i*step:(i+1)*step], shape, src[:size], row.Shape())
+		copyCorner(o.padded[i*step:(i+1)*step], shape, src[:size], row.Shape())
 		src = src[size:]
 	}
 	return nil
 }
 
-// place copies a tensor into the leading corner of a larger one.
-func place(dst []byte, dstShape []int, src []byte, srcShape []int) {
+// copyCorner copies a tensor into the leading corner of another, as far as it fits.
+func copyCorner(dst []byte, dstShape []int, src []byte, srcShape []int) {
 	if len(src) == 0 || len(srcShape) == 0 || slices.Equal(dstShape[1:], srcShape[1:]) {
 		copy(dst, src)
 		return
 	}
 	dstStep, srcStep := len(dst)/dstShape[0], len(src)/srcShape[0]
-	for i := range srcShape[0] {
-		place(dst[i*dstStep:(i+1)*dstStep], dstShape[1:], src[i*srcStep:(i+1)*srcStep], srcShape[1:])
+	for i := range min(srcShape[0], dstShape[0]) {
+		copyCorner(dst[i*dstStep:(i+1)*dstStep], dstShape[1:], src[i*srcStep:(i+1)*srcStep], srcShape[1:])
 	}
 }
 

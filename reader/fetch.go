@@ -4,7 +4,11 @@ import (
 	"context"
 	"sync"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/larderdb/larder/internal/store"
+	"github.com/larderdb/larder/internal/sys/region"
+	"github.com/larderdb/larder/internal/sys/vfs"
 )
 
 // fetcher keeps close the remote shards that a by-shard epoch is reading and will
@@ -29,26 +33,21 @@ type stop struct {
 	err     error
 }
 
-// newFetcher returns nil if no shard on the epoch's route is remote.
+// newFetcher returns nil if the dataset is local.
 func newFetcher(ctx context.Context, e *epoch) *fetcher {
+	if vfs.Scheme(e.version.source.path) == "" {
+		return nil
+	}
 	var parts []int // the order counts only the shards with records
-	for i, p := range e.view.parts {
-		if p.records > 0 {
+	for i := range e.version.parts {
+		if e.version.parts[i].records > 0 {
 			parts = append(parts, i)
 		}
 	}
-	route, remote := e.order.Route(), false
+	route := e.order.Route()
 	stops := make([]stop, len(route))
 	for i, shard := range route {
 		stops[i].part = parts[shard]
-		if c := e.view.parts[parts[shard]].shard.contents.Load(); c == nil {
-			remote = true
-		} else if _, ok := c.store.(store.Prefetcher); ok {
-			remote = true
-		}
-	}
-	if !remote {
-		return nil
 	}
 	f := &fetcher{epoch: e, stops: stops, turns: make(chan struct{}, parallelOpens)}
 	f.ctx, f.cancel = context.WithCancel(ctx)
@@ -99,10 +98,26 @@ func (f *fetcher) fetch(part int) (release func(), err error) {
 		return err
 	}
 	// Fetching comes before the schema is read, which would take requests of its own.
-	c, err := f.epoch.view.parts[part].shard.openWith(f.ctx, prefetch)
-	if err == nil {
-		err = prefetch(c.store)
+	v := f.epoch.version
+	at := v.parts[part].place
+	if h, err := at.shard.open(f.ctx, prefetch); err == nil {
+		defer h.Unref()
+	} else if !isGone(err) {
+		return release, err
 	}
+	err = v.read(f.ctx, at, func(h *handle, _ int) error {
+		if err := prefetch(h.store); err != nil || release == nil {
+			return err
+		}
+		// The store stays open for as long as it stays close.
+		h.Ref()
+		releaseCopy := release
+		release = func() {
+			releaseCopy()
+			h.Unref()
+		}
+		return nil
+	})
 	return release, err
 }
 
@@ -129,4 +144,29 @@ func (f *fetcher) close() {
 	f.cancel()
 	f.group.Wait()
 	f.releaseBefore(len(f.stops))
+}
+
+// maxOpenedAhead is the most shards that an epoch opens before it starts. More would not
+// fit in Linux's usual limit on mappings.
+const maxOpenedAhead = 16 << 10
+
+// openAll opens the shards of a local folder while there is room, so that they stay
+// readable if they are pruned. Whatever is wrong with one shows when it is read.
+func (v *version) openAll(ctx context.Context) {
+	if len(v.parts) > maxOpenedAhead || vfs.Scheme(v.source.path) != "" {
+		return
+	}
+	var group errgroup.Group
+	group.SetLimit(parallelOpens)
+	for i := 0; i < len(v.parts) && ctx.Err() == nil && !region.Crowded(); i++ {
+		if s := v.parts[i].shard; s.handle.Load() == nil {
+			group.Go(func() error {
+				if h, err := s.open(ctx, nil); err == nil {
+					h.Unref()
+				}
+				return nil
+			})
+		}
+	}
+	_ = group.Wait()
 }

@@ -10,11 +10,15 @@ import (
 )
 
 // Len returns the number of records.
-func (d *Dataset) Len() int { return d.view.Load().len() }
+func (d *Dataset) Len() int { return d.current.Load().len() }
+
+// Produced returns the number of records that have ever been appended, with those that
+// have since been pruned or deleted. It never falls, and no edit raises it.
+func (d *Dataset) Produced() int { return d.current.Load().produced }
 
 // Schema returns a copy of the fields. It is nil if nothing has been written yet.
 func (d *Dataset) Schema() format.Schema {
-	if b := d.view.Load().schema; b != nil {
+	if b := d.current.Load().schema; b != nil {
 		return catalog.CloneSchema(b.Schema())
 	}
 	return nil
@@ -25,8 +29,8 @@ func (d *Dataset) Schema() format.Schema {
 // last when the dataset was opened is asked.
 func (d *Dataset) Metadata() map[string]string {
 	merged := map[string]string{}
-	for _, c := range d.view.Load().described() {
-		maps.Copy(merged, c.metadata)
+	for _, said := range d.current.Load().descriptions(false) {
+		maps.Copy(merged, said.Metadata)
 	}
 	return merged
 }
@@ -49,21 +53,18 @@ type Info struct {
 
 // Info describes the dataset. It reads no record.
 func (d *Dataset) Info() Info {
-	v := d.view.Load()
-	info := Info{Path: d.source.path, Codecs: map[string][]string{}}
-	for i, p := range v.parts {
-		if info.Bytes += p.bytes; i == 0 {
-			info.Backend = p.shard.backend
-		}
+	v := d.current.Load()
+	info := Info{Path: d.source.path, Bytes: v.bytes, Codecs: map[string][]string{}}
+	if len(v.parts) > 0 {
+		info.Backend = v.parts[0].entry.Backend
 	}
-	seen := map[*book]bool{}
-	for _, c := range v.described() {
-		if c.book == nil || seen[c.book] || !v.fits(c.book) || c.records == 0 && v.len() > 0 {
+	for _, said := range v.descriptions(true) {
+		if said.schema == nil || !v.fits(said.schema) {
 			continue
 		}
-		seen[c.book], info.Level = true, max(info.Level, c.level)
-		for i, chain := range c.book.Chains(c.book.newest) {
-			if name := c.book.Schema()[i].Name; !slices.Contains(info.Codecs[name], chain) {
+		info.Level = max(info.Level, said.Level)
+		for i, chain := range said.Chains {
+			if name := said.schema.Schema()[i].Name; !slices.Contains(info.Codecs[name], chain) {
 				info.Codecs[name] = append(info.Codecs[name], chain)
 			}
 		}
@@ -88,13 +89,16 @@ type Shard struct {
 }
 
 // Shards returns the dataset's stores in order, with the empty ones. It does no I/O.
+// In a dataset that is pinned to a snapshot they are the snapshot's stores, so several
+// have one Path if they have been merged since.
 func (d *Dataset) Shards() []Shard {
-	v := d.view.Load()
+	v := d.current.Load()
 	list := make([]Shard, len(v.parts))
-	for i, p := range v.parts {
+	for i := range v.parts {
+		p := &v.parts[i]
 		list[i] = Shard{
-			ID: p.id, Path: p.shard.path, Backend: p.shard.backend,
-			Start: v.starts[i], Records: p.records, Bytes: p.bytes, Closed: p.listing.Closed,
+			ID: p.id, Path: p.entry.Path, Backend: p.entry.Backend,
+			Start: v.starts[i], Records: p.records, Bytes: p.bytes, Closed: p.entry.Closed,
 		}
 	}
 	return list
@@ -106,13 +110,21 @@ func (d *Dataset) ShardMetadata(i int) (map[string]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer v.release()
+	defer v.Unref()
 	if i < 0 || i >= len(v.parts) {
 		return nil, fmt.Errorf("%s: there is no shard %d among %d", d.source.path, i, len(v.parts))
 	}
-	c, err := v.parts[i].shard.open(d.source.ctx)
-	if err != nil {
-		return nil, err
+	said := v.parts[i].summary.description
+	if said == nil {
+		err := v.read(d.source.ctx, place{shard: v.parts[i].shard}, func(h *handle, _ int) error {
+			h.shard.mu.RLock()
+			defer h.shard.mu.RUnlock()
+			said = h.shard.summary.description
+			return nil
+		})
+		if err != nil {
+			return nil, err
+		}
 	}
-	return maps.Clone(c.metadata), nil
+	return maps.Clone(said.Metadata), nil
 }

@@ -17,9 +17,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync/atomic"
 
 	_ "github.com/larderdb/larder/backends/binfile" // always linked
+	"github.com/larderdb/larder/internal/sys/refs"
 	"github.com/larderdb/larder/kv"
 )
 
@@ -30,7 +30,9 @@ var (
 	ErrNoSchema = errors.New("the store has no schema, so it is not a dataset")
 	// ErrSchemaMismatch means that a shard's schema is not the dataset's.
 	ErrSchemaMismatch = errors.New("the shards' schemas differ")
-	// ErrSnapshot means that the dataset does not hold a snapshot's records.
+	// ErrSnapshot means that the dataset does not hold a snapshot's records. A read
+	// gives it too if it needs a shard that is not open, and whose records have been
+	// pruned or deleted since the last Refresh.
 	ErrSnapshot = errors.New("the snapshot's records are not in the dataset")
 )
 
@@ -56,14 +58,17 @@ func SkipChecksums() Option {
 // Dataset reads a store or a folder of shards. After Close, the methods that
 // read records return [kv.ErrClosed].
 type Dataset struct {
-	source *source
-	pinned bool
-	view   atomic.Pointer[view]
-	closed atomic.Bool
+	source  *source
+	pinned  bool
+	current refs.Current[version, *version] // set only during the source's turn
 }
 
 // Open opens the dataset at a path or URL. An empty folder is a dataset with no
 // records yet.
+//
+// A local shard that is open stays readable if it is pruned. Open opens all of a
+// folder's, unless there are over 1,024: then each is opened when it is first read, and
+// the least used are closed when the process runs short of mappings or descriptors.
 func Open(path string, options ...Option) (*Dataset, error) {
 	return OpenContext(context.Background(), path, options...)
 }
@@ -77,14 +82,15 @@ func OpenContext(ctx context.Context, path string, options ...Option) (*Dataset,
 		}
 		option(&c)
 	}
-	s := newSource(ctx, path, c)
-	v, err := s.open(ctx)
+	s, err := newSource(ctx, path, c)
 	if err != nil {
-		_ = s.close()
 		return nil, err
 	}
 	d := &Dataset{source: s}
-	d.view.Store(v)
+	if err := d.Refresh(ctx); err != nil {
+		_ = s.close()
+		return nil, err
+	}
 	return d, nil
 }
 
@@ -93,10 +99,10 @@ func OpenContext(ctx context.Context, path string, options ...Option) (*Dataset,
 // It is safe to call twice, and on the nil that a failed Open returns.
 func (d *Dataset) Close() error {
 	switch {
-	case d == nil || d.closed.Swap(true):
+	case d == nil:
 		return nil
 	case d.pinned:
-		d.view.Load().release()
+		d.current.Close()
 		return nil
 	}
 	return d.source.close()
@@ -104,20 +110,18 @@ func (d *Dataset) Close() error {
 
 // check returns an error if the Dataset is closed.
 func (d *Dataset) check() error {
-	if d.closed.Load() || d.source.closed.Load() {
+	if d.current.Closed() || d.source.closed.Load() {
 		return d.source.errClosed()
 	}
 	return nil
 }
 
-// acquire returns the current view, whose shards stay open until it is released.
-func (d *Dataset) acquire() (*view, error) {
-	for {
-		if err := d.check(); err != nil {
-			return nil, err
-		}
-		if v := d.view.Load(); v.retain() {
+// acquire returns the current version with a reference.
+func (d *Dataset) acquire() (*version, error) {
+	if !d.source.closed.Load() {
+		if v := d.current.Ref(); v != nil {
 			return v, nil
 		}
 	}
+	return nil, d.source.errClosed()
 }

@@ -60,8 +60,8 @@ type pretendStore struct {
 	remote        *remote
 }
 
-func (p pretendStore) List(ctx context.Context, url string, _ shards.Range) iter.Seq2[[]shards.File, error] {
-	return func(yield func([]shards.File, error) bool) {
+func (p pretendStore) List(ctx context.Context, url string, _ shards.Range) iter.Seq2[shards.Page, error] {
+	return func(yield func(shards.Page, error) bool) {
 		if strings.HasSuffix(url, ledger.Dir) {
 			return
 		}
@@ -70,14 +70,14 @@ func (p pretendStore) List(ctx context.Context, url string, _ shards.Range) iter
 		for _, s := range list {
 			r, err := shards.Open(ctx, s, kv.ReadOptions{})
 			if err != nil {
-				yield(nil, err)
+				yield(shards.Page{}, err)
 				return
 			}
 			name := fmt.Sprintf("%s-000001-%d-%s.bin", filepath.Base(s.Path), r.Len(), r.Info().ID)
 			files = append(files, shards.File{Name: name, Stamp: vfs.Stamp{Size: s.Size}})
 			_ = r.Close()
 		}
-		yield(files, err)
+		yield(shards.Page{Files: files}, err)
 	}
 }
 

@@ -1,183 +1,171 @@
 package reader
 
 import (
+	"container/list"
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"sync"
 	"sync/atomic"
+	"syscall"
 
-	"github.com/larderdb/larder/internal/dataset/catalog"
-	"github.com/larderdb/larder/internal/dataset/shards"
+	"github.com/larderdb/larder/internal/dataset/ledger"
 	"github.com/larderdb/larder/internal/store"
+	"github.com/larderdb/larder/internal/sys/refs"
 	"github.com/larderdb/larder/kv"
 )
 
-// shard is one store. It is shared by the views that have it, and closed when the
-// last of them goes.
+// shard is one store, which is opened when it is read and may be closed again to make
+// room for others. Each version that has it holds a reference.
 type shard struct {
-	source        *source
-	path, backend string
-	listing       store.Shard // when it was first seen
-	views         atomic.Int64
+	// handle is nil unless the store is open. The shard holds a reference to it.
+	handle atomic.Pointer[handle]
+	// used is set by each read, and cleared as the shard ages in evictable.
+	used atomic.Bool
+	// gone is set once the store is no longer at its path. Reads then go to successor.
+	gone      atomic.Bool
+	successor atomic.Pointer[place]
 
-	contents atomic.Pointer[contents] // nil until it is opened
+	refs.Count
+	source  *source
+	listing store.Shard
+	lineage atomic.Pointer[ledger.Lineage] // nil unless an edit made it and it has been opened
+	queued  *list.Element                  // guarded by evictable.mu
 
-	// mu is held to open or refresh. The store learns of new records before the
-	// contents do, so a lookup by key, which may find them, holds it for reading.
-	mu      sync.RWMutex
-	store   store.Reader
-	cancel  context.CancelFunc
-	catalog catalog.Catalog
-	book    *book
+	// mu is held to open or refresh. The store learns of new records before the codebook
+	// does, so a lookup by key, which may find them, holds it for reading.
+	mu sync.RWMutex
+	// summary is the most that the store is known to hold. It is nil until that is known.
+	summary *summary
 }
 
-// contents is what a shard held when it was last opened or refreshed.
-type contents struct {
-	store    store.Reader
-	book     *book // nil if there is no schema yet
-	info     kv.Info
-	records  int
-	level    int // of the newest encoding
-	metadata map[string]string
+// newShard returns a shard with one reference. known may be nil.
+func newShard(src *source, listing store.Shard, known *summary) *shard {
+	// Whether a closed shard is whole is checked for each listing, not for each opening.
+	listing.Closed = false
+	s := &shard{source: src, listing: listing, summary: known}
+	s.Init(func() {
+		s.close()
+		if next := s.successor.Load(); next != nil {
+			next.shard.Unref()
+		}
+	})
+	return s
 }
 
-func newShard(s *source, listing store.Shard) *shard {
-	return &shard{source: s, path: listing.Path, backend: listing.Backend, listing: listing}
-}
-
-// lazy reports whether the shard can wait to be opened until it is read.
-func (s *shard) lazy() bool { return s.listing.ID != "" }
-
-// open returns the shard's contents, and opens it if this is the first call.
-func (s *shard) open(ctx context.Context) (*contents, error) {
-	if c := s.contents.Load(); c != nil {
-		return c, nil
+// ref returns the handle with a reference, or nil if the store is not open.
+func (s *shard) ref() *handle {
+	h := s.handle.Load()
+	if h == nil || !h.TryRef() {
+		return nil
 	}
-	return s.openWith(ctx, nil)
+	if !s.used.Load() {
+		s.used.Store(true)
+	}
+	return h
 }
 
-// openWith is open. If it opens the store, it calls first, unless that is nil,
-// before anything is read.
-func (s *shard) openWith(ctx context.Context, first func(store.Reader) error) (*contents, error) {
+// open returns the handle with a reference. If it has to open the store it calls first,
+// unless that is nil, before anything is read.
+func (s *shard) open(ctx context.Context, first func(store.Reader) error) (*handle, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if c := s.contents.Load(); c != nil {
-		return c, nil
+	if h := s.ref(); h != nil {
+		return h, nil
 	}
-
-	// The store outlives ctx, which only governs opening it.
-	life, cancel := context.WithCancel(s.source.ctx)
-	stop := context.AfterFunc(ctx, cancel)
-	c, err := s.load(life, first)
-	if !stop() {
-		err = ctx.Err()
+	if s.gone.Load() {
+		return nil, fmt.Errorf("%s: %w", s.listing.Path, fs.ErrNotExist)
 	}
-	if s.source.closed.Load() || err == nil && !s.source.track(s) {
-		err = s.source.errClosed()
-	}
-	if err != nil {
-		if s.store != nil {
-			_ = s.store.Close()
-		}
-		cancel()
-		return nil, err
-	}
-	s.cancel = cancel
-	s.contents.Store(c)
-	return c, nil
-}
-
-func (s *shard) load(ctx context.Context, first func(store.Reader) error) (*contents, error) {
-	s.store, s.catalog, s.book = nil, catalog.Catalog{}, nil
-	r, err := shards.Open(ctx, s.listing, s.source.config.ReadOptions)
+	evictable.makeRoom()
+	h, err := openHandle(ctx, s, first)
 	if err != nil {
 		return nil, err
 	}
-	if s.store = r; first != nil {
-		if err := first(r); err != nil {
-			return nil, err
-		}
+	now, err := h.summarize()
+	if err == nil {
+		err = s.checkSame(now)
 	}
-	if err := s.catalog.Load(s.path, r); err != nil {
+	if err != nil {
+		h.Unref()
 		return nil, err
 	}
-	c, err := s.describe()
-	if err == nil && s.lazy() && (c.info.ID != s.listing.ID || c.records != s.listing.Records) {
-		cause := fmt.Sprintf("it is listed as store %s with %d records, but is store %s with %d", s.listing.ID, s.listing.Records, c.info.ID, c.records)
-		return nil, &kv.CorruptError{Path: s.path, Offset: -1, Cause: cause}
+	s.summary = now
+	h.Ref()
+	s.handle.Store(h)
+	// Only an id can prove that a store is the same when it is opened again, and only
+	// a log keeps its records' numbers.
+	if now.ID != "" && !now.KeyOrder {
+		evictable.add(s)
 	}
-	return c, err
+	return h, nil
 }
 
-// refresh moves an open shard on to what has been written since, if its backend can.
-func (s *shard) refresh(ctx context.Context) (*contents, error) {
+// checkSame returns an error unless a store that has just been opened has the records
+// that the shard is known for. It needs mu.
+func (s *shard) checkSame(now *summary) error {
+	known := s.summary
+	switch {
+	case known == nil:
+		return nil
+	case s.listing.ID != "" && (now.ID != known.ID || now.Records != known.Records):
+		cause := fmt.Sprintf("it is listed as store %s with %d records, but is store %s with %d", known.ID, known.Records, now.ID, now.Records)
+		return &kv.CorruptError{Path: s.listing.Path, Offset: -1, Cause: cause}
+	case now.ID != known.ID:
+		return fmt.Errorf("%s: another store has replaced the one that was listed: %w", s.listing.Path, fs.ErrNotExist)
+	case now.Records < known.Records:
+		return errCut(s.listing.Path, now, known.Records)
+	}
+	return nil
+}
+
+func errCut(path string, now *summary, had int) error {
+	return &kv.CorruptError{Path: path, Offset: now.Bytes, Cause: fmt.Sprintf("it is cut short: it had %d records, and has %d", had, now.Records)}
+}
+
+// refresh returns what the store holds now. The error matches fs.ErrNotExist if another
+// store has its name, or none.
+func (s *shard) refresh(ctx context.Context) (*summary, error) {
+	wasOpen := s.handle.Load()
+	h, err := s.open(ctx, nil)
+	if err != nil {
+		return nil, err
+	}
+	defer h.Unref()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	old := s.contents.Load()
-	live, ok := s.store.(kv.Refresher)
-	if !ok {
-		return old, nil
+	live, ok := h.store.(kv.Refresher)
+	if !ok || h != wasOpen {
+		return s.summary, nil
 	}
 	if err := live.Refresh(ctx); err != nil {
 		return nil, err
 	}
-	if s.store.Len() == old.records && s.store.Info() == old.info {
-		return old, nil
-	}
-	if err := s.catalog.Update(s.path, s.store); err != nil {
+	if err := h.catalog.Update(s.listing.Path, h.store); err != nil {
 		return nil, err
 	}
-	c, err := s.describe()
+	now, err := h.summarize()
 	if err == nil {
-		s.contents.Store(c)
+		s.summary = now
 	}
-	return c, err
+	return now, err
 }
 
-// describe parses what the catalog has gained, and then drops the catalog's own
-// copies in favour of shared ones.
-func (s *shard) describe() (_ *contents, err error) {
-	if s.book == nil && s.catalog.Schema != nil {
-		if s.book, err = s.source.books.root(s.catalog.Schema); err != nil {
-			return nil, undecodable(s.path, nil, err)
-		}
-		s.catalog.Schema = s.book.Schema()
+// close closes the store once the reads under way have ended.
+func (s *shard) close() {
+	evictable.remove(s)
+	if h := s.handle.Swap(nil); h != nil {
+		h.Unref()
 	}
-	if s.book != nil {
-		for _, e := range s.catalog.Encodings {
-			b, err := s.source.books.extend(s.book, e)
-			if err != nil {
-				return nil, undecodable(s.path, nil, err)
-			}
-			s.book, s.catalog.Encodings = b, s.catalog.Encodings[1:]
-		}
-		s.catalog.Encodings = nil
-	}
-	s.catalog.Metadata = s.source.share(s.catalog.Metadata)
-
-	c := &contents{
-		store: s.store, info: s.store.Info(), records: s.store.Len(), book: s.book,
-		level: s.catalog.Recipes[s.catalog.LastEncoding()].Level, metadata: s.catalog.Metadata,
-	}
-	if c.book == nil && c.records > 0 {
-		return nil, fmt.Errorf("%s: %w", s.path, ErrNoSchema)
-	}
-	return c, nil
 }
 
-// undecodable reports bytes that passed their checksum, or had none, but make no sense.
-func undecodable(path string, key []byte, err error) error {
-	if errors.Is(err, kv.ErrVersion) || errors.Is(err, kv.ErrTooLarge) {
-		return fmt.Errorf("%s: %w", path, err)
-	}
-	return &kv.CorruptError{Path: path, Offset: -1, Key: string(key), Cause: err.Error()}
+// isGone reports whether an error of a store means that its file has been removed.
+func isGone(err error) bool {
+	return err != nil && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ESTALE))
 }
 
-// release drops one view's hold on the shard.
-func (s *shard) release() {
-	if s.views.Add(-1) == 0 && s.source.untrack(s) {
-		_ = s.store.Close() // nothing was written, so nothing can be lost
-		s.cancel()
-	}
+// markGone sends later reads to the store's successor.
+func (s *shard) markGone() {
+	s.gone.Store(true)
+	s.close()
 }

@@ -17,7 +17,7 @@ func descriptors() int {
 	return len(entries)
 }
 
-func TestManyShardsShareOneBookAndHoldNoDescriptor(t *testing.T) {
+func TestManyShardsShareOneCodebookAndHoldNoDescriptor(t *testing.T) {
 	const shards = 200
 	dir := t.TempDir()
 	w, err := writer.Open(dir, kv.Create, writer.Shards("w", 1), writer.Codec("x", "zstd"))
@@ -39,7 +39,7 @@ func TestManyShardsShareOneBookAndHoldNoDescriptor(t *testing.T) {
 	require.Equal(t, shards, ds.Len())
 
 	// Refresh leaves closed shards alone: it would wait for ever on these locks.
-	old := ds.view.Load().parts
+	old := ds.current.Load().parts
 	for _, p := range old[:len(old)-1] {
 		p.shard.mu.Lock()
 		defer p.shard.mu.Unlock()
@@ -48,11 +48,11 @@ func TestManyShardsShareOneBookAndHoldNoDescriptor(t *testing.T) {
 	require.NoError(t, ds.Refresh(t.Context()))
 	require.Equal(t, shards+1, ds.Len())
 
-	books := map[*book]bool{}
-	for _, p := range ds.view.Load().parts {
-		if p.records > 0 {
-			books[p.shard.contents.Load().book] = true
-			require.Empty(t, p.shard.catalog.Encodings)
+	books := map[*codebook]bool{}
+	for _, p := range ds.current.Load().parts {
+		if h := p.shard.handle.Load(); p.records > 0 {
+			books[h.codebook.Load()] = true
+			require.Empty(t, h.catalog.Encodings)
 		}
 	}
 	require.Len(t, books, 1)

@@ -19,12 +19,12 @@ type Extent struct {
 }
 
 // Snapshot returns the shards that have records, in order. It is never nil.
-func (d *Dataset) Snapshot() Snapshot { return d.view.Load().snapshot() }
+func (d *Dataset) Snapshot() Snapshot { return d.current.Load().snapshot() }
 
-func (v *view) snapshot() Snapshot {
+func (v *version) snapshot() Snapshot {
 	s := make(Snapshot, 0, len(v.parts))
-	for _, p := range v.parts {
-		if p.records > 0 {
+	for i := range v.parts {
+		if p := &v.parts[i]; p.records > 0 {
 			s = append(s, Extent{ID: p.id, Records: p.records})
 		}
 	}
@@ -33,7 +33,8 @@ func (v *view) snapshot() Snapshot {
 
 // Pin returns a Dataset of just a snapshot's records, or of d's present records if
 // snapshot is nil. It shares d's open shards and never changes, and it can read a
-// local shard that has been pruned. Close it to let such shards go.
+// local shard that has been pruned. Close it to let such shards go. Records that an
+// edit has moved are found where they are now, and keep the snapshot's numbers.
 //
 // If d lacks some of the records, Pin refreshes it once. If it lacks them still,
 // the error matches [ErrSnapshot].
@@ -46,20 +47,22 @@ func (d *Dataset) Pin(ctx context.Context, snapshot Snapshot) (*Dataset, error) 
 		return nil, err
 	}
 	pinned := &Dataset{source: d.source, pinned: true}
-	pinned.view.Store(v)
+	pinned.current.Set(v)
 	return pinned, nil
 }
 
-// pin returns a held view of a snapshot.
-func (d *Dataset) pin(ctx context.Context, snapshot Snapshot) (*view, error) {
-	for refreshed := d.pinned; ; refreshed = true {
+// pin returns the version of a snapshot, with a reference.
+func (d *Dataset) pin(ctx context.Context, snapshot Snapshot) (*version, error) {
+	for refreshes := 0; ; refreshes++ {
 		v, err := d.acquire()
 		if err != nil || snapshot == nil {
 			return v, err
 		}
-		restricted, err := v.restrict(snapshot)
-		v.release()
-		if refreshed || !errors.Is(err, ErrSnapshot) {
+		restricted, err := v.restrict(ctx, snapshot)
+		v.Unref()
+		// The records may be newer than v, or an edit may have moved them just now.
+		behind := errors.Is(err, ErrSnapshot) && refreshes == 0 || isGone(err) && refreshes < maxListings
+		if d.pinned || !behind {
 			return restricted, err
 		}
 		if err := d.Refresh(ctx); err != nil {
@@ -68,13 +71,32 @@ func (d *Dataset) pin(ctx context.Context, snapshot Snapshot) (*view, error) {
 	}
 }
 
-func (v *view) restrict(snapshot Snapshot) (*view, error) {
-	// A copy of a store has its id, so an id may stand for several parts in turn.
-	byID := make(map[string][]int, len(v.parts))
-	for i, p := range v.parts {
-		byID[p.id] = append(byID[p.id], i)
+// restrict returns the version of a snapshot whose records v has.
+func (v *version) restrict(ctx context.Context, snapshot Snapshot) (*version, error) {
+	// Lineages are read only if the shards themselves will not do.
+	parts, err := v.findExtents(snapshot, v.ownPlaces())
+	if errors.Is(err, ErrSnapshot) {
+		var places map[string][]place
+		if places, err = v.allPlaces(ctx); err == nil {
+			parts, err = v.findExtents(snapshot, places)
+		}
 	}
+	if err != nil {
+		return nil, err
+	}
+	for i := range parts {
+		parts[i].shard.Ref()
+	}
+	restricted := v.derive(parts)
+	restricted.single = v.single && len(parts) == 1
+	restricted.fallback = v.descriptions(true)
+	return restricted, nil
+}
+
+// findExtents returns a part for each extent that has records.
+func (v *version) findExtents(snapshot Snapshot, places map[string][]place) ([]part, error) {
 	parts := make([]part, 0, len(snapshot))
+	mentions := make(map[string]int, len(snapshot))
 	for _, e := range snapshot {
 		if e.Records < 0 {
 			return nil, fmt.Errorf("%s: the snapshot gives store %.64q %d records", v.source.path, e.ID, e.Records)
@@ -82,24 +104,26 @@ func (v *view) restrict(snapshot Snapshot) (*view, error) {
 		if e.Records == 0 {
 			continue
 		}
-		found := byID[e.ID]
-		if len(found) == 0 {
+		if mentions[e.ID] == len(places[e.ID]) {
 			return nil, fmt.Errorf("%s: %w: store %.64q, with %d records, is gone", v.source.path, ErrSnapshot, e.ID, e.Records)
 		}
-		p := v.parts[found[0]]
-		byID[e.ID] = found[1:]
-		// New records shift the numbers in a store that is in key order.
-		c := p.shard.contents.Load()
-		if p.records < e.Records || c != nil && c.info.KeyOrder && c.records != e.Records {
-			return nil, fmt.Errorf("%s: %w: the store has %d records, not %d", p.shard.path, ErrSnapshot, p.records, e.Records)
+		at := places[e.ID][mentions[e.ID]]
+		mentions[e.ID]++
+		p := v.parts[at.part]
+		switch {
+		case p.id != e.ID && at.records < e.Records:
+			return nil, fmt.Errorf("%s: %w: it needs %d records of store %.64q, and number %d of them has been deleted",
+				v.source.path, ErrSnapshot, e.Records, e.ID, at.records)
+		case at.records < e.Records, p.summary.KeyOrder && at.records != e.Records:
+			// In a store that is in key order, new records shift the numbers.
+			return nil, fmt.Errorf("%s: %w: the store has %d records, not %d", p.entry.Path, ErrSnapshot, at.records, e.Records)
+		case p.id != e.ID:
+			p.bytes = int64(float64(p.bytes) * float64(e.Records) / float64(p.records))
 		}
+		p.id = e.ID
+		p.offset = at.offset
 		p.records = e.Records
 		parts = append(parts, p)
 	}
-	for _, p := range parts {
-		p.shard.views.Add(1)
-	}
-	restricted := v.derive(parts)
-	restricted.inherited = v.described()
-	return restricted, nil
+	return parts, nil
 }

@@ -88,7 +88,7 @@ type node struct {
 type arrangement interface {
 	len() int
 	// schema is nil if nothing has been written yet.
-	schema() *book
+	schema() *codebook
 	// fill fills b with records, and may overwrite their numbers. Those of a mix
 	// go on past len, into later epochs.
 	fill(b *Batch, numbers []int) error
@@ -196,7 +196,7 @@ func (d *Dataset) nodeAt(ctx context.Context, snapshot Snapshot) (*node, error) 
 }
 
 func (p *pinnedDataset) len() int                           { return p.pinned.Len() }
-func (p *pinnedDataset) schema() *book                      { return p.pinned.view.Load().schema }
+func (p *pinnedDataset) schema() *codebook                  { return p.pinned.current.Load().schema }
 func (p *pinnedDataset) fill(b *Batch, numbers []int) error { return p.pinned.Gather(b, numbers) }
 func (p *pinnedDataset) shardCounts() []int                 { return p.pinned.Snapshot().counts() }
 func (p *pinnedDataset) describe(io.Writer)                 {}

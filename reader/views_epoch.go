@@ -51,7 +51,7 @@ func (v *View) begin(ctx context.Context, e *epoch) (err error) {
 	}
 
 	// The node keeps its first dataset open, and the epoch keeps the node.
-	e.view, e.schema, e.close = n.datasets[0].pinned.view.Load(), n.schema(), n.Unref
+	e.version, e.schema, e.close = n.datasets[0].pinned.current.Load(), n.schema(), n.Unref
 	e.fill = func(_ context.Context, b *Batch, numbers []int) error { return n.gather(b, numbers, first) }
 	e.state.Snapshot, e.state.View = Snapshot{}, &ViewState{Name: n.name, Digest: n.digest, Snapshots: n.snapshots()}
 	return nil

@@ -50,9 +50,9 @@ func Join(ctx context.Context, left, right Source, by JoinBy) (*View, error) {
 
 // joined is the records of its first input with the fields of both.
 type joined struct {
-	inputs []*node
-	by     JoinBy
-	book   *book
+	inputs   []*node
+	by       JoinBy
+	codebook *codebook
 	// partners has, by key, the number in the second input of each record.
 	partners numberList
 }
@@ -65,7 +65,7 @@ func (j *joined) combineFields() (err error) {
 		}
 	}
 	if fields := slices.Concat(left, right); len(fields) > 0 {
-		j.book, err = new(library).root(fields)
+		j.codebook, err = new(codebooks).root(fields)
 	}
 	return err
 }
@@ -93,7 +93,7 @@ func (j *joined) pairKeys(ctx context.Context) error {
 }
 
 func (j *joined) len() int             { return j.inputs[0].len() }
-func (j *joined) schema() *book        { return j.book }
+func (j *joined) schema() *codebook    { return j.codebook }
 func (j *joined) shardCounts() []int   { return j.inputs[0].shardCounts() }
 func (j *joined) describe(w io.Writer) { j.partners.describe(w) }
 
@@ -133,7 +133,7 @@ func Select(source Source, fields ...string) (*View, error) {
 			}
 			chosen = append(chosen, all[i])
 		}
-		book, err := new(library).root(chosen)
+		book, err := new(codebooks).root(chosen)
 		if err != nil {
 			return nil, fmt.Errorf("%s: selecting %q: %w", inputs[0].path(), fields, err)
 		}
@@ -143,12 +143,12 @@ func Select(source Source, fields ...string) (*View, error) {
 
 // projection is some fields of its one input.
 type projection struct {
-	inputs []*node
-	book   *book
+	inputs   []*node
+	codebook *codebook
 }
 
 func (p *projection) len() int           { return p.inputs[0].len() }
-func (p *projection) schema() *book      { return p.book }
+func (p *projection) schema() *codebook  { return p.codebook }
 func (p *projection) shardCounts() []int { return p.inputs[0].shardCounts() }
 func (p *projection) describe(io.Writer) {}
 

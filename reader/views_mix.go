@@ -51,8 +51,8 @@ func Mix(sources []Source, weights []float64, options MixOptions) (*View, error)
 			switch {
 			case input.schema() == nil:
 			case first == nil:
-				first, m.book = input, input.schema()
-			case input.schema().fields != m.book.fields:
+				first, m.codebook = input, input.schema()
+			case input.schema().fields != m.codebook.fields:
 				return nil, fmt.Errorf("cannot mix datasets whose fields differ: %s",
 					catalog.Difference(input.path(), input.fields(), first.path(), first.fields()))
 			}
@@ -184,7 +184,7 @@ type balanced struct {
 	classes []numberList
 }
 
-func (m *balanced) schema() *book { return m.input.schema() }
+func (m *balanced) schema() *codebook { return m.input.schema() }
 
 func (m *balanced) describe(w io.Writer) {
 	m.draws.describe(w)
@@ -204,11 +204,11 @@ func (m *balanced) fill(b *Batch, numbers []int) error {
 // mixture is a mix of inputs.
 type mixture struct {
 	draws
-	inputs []*node
-	book   *book
+	inputs   []*node
+	codebook *codebook
 }
 
-func (m *mixture) schema() *book { return m.book }
+func (m *mixture) schema() *codebook { return m.codebook }
 
 func (m *mixture) fill(b *Batch, numbers []int) error {
 	parts, err := b.beginParts(m, m.inputs)

@@ -85,7 +85,7 @@ type viewBuffers struct {
 	// the columns of schema.
 	parts  []*Batch
 	owner  arrangement
-	schema *book
+	schema *codebook
 	// A mix's draws, where each is among the parts, and one column of each part.
 	draws   []shuffle.Draw
 	rows    []record.Pick

@@ -96,7 +96,7 @@ type selection struct {
 }
 
 func (s *selection) len() int             { return s.numbers.len() }
-func (s *selection) schema() *book        { return s.input.schema() }
+func (s *selection) schema() *codebook    { return s.input.schema() }
 func (s *selection) describe(w io.Writer) { s.numbers.describe(w) }
 
 func (s *selection) fill(b *Batch, numbers []int) error {

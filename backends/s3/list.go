@@ -42,20 +42,20 @@ func describe(name string, size *int64, modified *time.Time) shards.File {
 	return file
 }
 
-func (driver) List(ctx context.Context, dir string, names shards.Range) iter.Seq2[[]shards.File, error] {
-	return func(yield func([]shards.File, error) bool) {
+func (driver) List(ctx context.Context, dir string, names shards.Range) iter.Seq2[shards.Page, error] {
+	return func(yield func(shards.Page, error) bool) {
 		o, err := resolve(ctx, dir)
 		if err == nil {
-			err = o.list(ctx, names, func(page []shards.File) bool { return yield(page, nil) })
+			err = o.list(ctx, names, func(page shards.Page) bool { return yield(page, nil) })
 		}
 		if err != nil {
-			yield(nil, err)
+			yield(shards.Page{}, err)
 		}
 	}
 }
 
 // list calls visit with each page of the folder o, until it returns false.
-func (o object) list(ctx context.Context, names shards.Range, visit func([]shards.File) bool) error {
+func (o object) list(ctx context.Context, names shards.Range, visit func(shards.Page) bool) error {
 	in := &s3.ListObjectsV2Input{Bucket: &o.bucket, Prefix: aws.String(o.dir()), Delimiter: aws.String("/")}
 	// A directory bucket lists only whole directories, and in no order.
 	ordered := !strings.HasSuffix(o.bucket, "--x-s3")
@@ -88,7 +88,7 @@ func (o object) list(ctx context.Context, names shards.Range, visit func([]shard
 		last := !aws.ToBool(page.IsTruncated)
 		if ordered || last {
 			slices.SortFunc(files, func(a, b shards.File) int { return strings.Compare(a.Name, b.Name) })
-			if !visit(files) || last {
+			if !visit(shards.Page{Files: files, More: !last}) || last {
 				return nil
 			}
 			files = nil

@@ -14,6 +14,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/larderdb/larder/format"
+	"github.com/larderdb/larder/internal/dataset/ledger"
 	"github.com/larderdb/larder/internal/dataset/record"
 	"github.com/larderdb/larder/kv"
 )
@@ -74,6 +75,8 @@ type Catalog struct {
 	Metadata map[string]string
 	// Previous is zero unless a writer rolled to this store.
 	Previous Previous
+	// HasLineage is set if there is a record under [ledger.LineageKey].
+	HasLineage bool
 
 	lastEncoding, lastMetadata int
 }
@@ -100,6 +103,8 @@ func (c *Catalog) add(key string, value []byte) (err error) {
 		c.Schema, err = record.UnmarshalSchema(value)
 	case key == PreviousKey:
 		err = parse(value, &c.Previous)
+	case key == ledger.LineageKey:
+		c.HasLineage = true
 	case n == 0:
 	case key == numbered(encodingPrefix, n) && n > c.lastEncoding:
 		c.Encodings, c.lastEncoding = append(c.Encodings, Encoding{n, value}), n

@@ -68,9 +68,7 @@ func (t *Table) Find(hash uint32) iter.Seq[int] {
 // Hashes returns the logindex.Hash of each of a store's keys, if it can tell them
 // without reading its records.
 func Hashes(r store.Reader) (hashes []uint32, ok bool) {
-	hasher, ok := r.(interface {
-		KeyHashes(dst []uint32) ([]uint32, error)
-	})
+	hasher, ok := r.(store.KeyHasher)
 	if !ok {
 		return nil, false
 	}

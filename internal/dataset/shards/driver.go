@@ -15,7 +15,7 @@ import (
 // arguments are whole paths or URLs, and a missing one gives fs.ErrNotExist.
 type Driver interface {
 	// List yields a directory's files in the order of their names, a page at a time.
-	List(ctx context.Context, dir string, names Range) iter.Seq2[[]File, error]
+	List(ctx context.Context, dir string, names Range) iter.Seq2[Page, error]
 	// Stat describes one file.
 	Stat(ctx context.Context, path string) (File, error)
 	// ReadFile returns a file's content, or its first limit bytes.
@@ -40,6 +40,12 @@ type Driver interface {
 
 // Range chooses the names that start with Prefix and sort after After.
 type Range struct{ Prefix, After string }
+
+// Page is some files of a listing. More is set unless they are the last.
+type Page struct {
+	Files []File
+	More  bool
+}
 
 // File is an entry of a directory. Of a hidden file or a sidecar, a listing need give
 // only the name.

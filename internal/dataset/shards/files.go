@@ -20,8 +20,11 @@ import (
 // fileDriver is the Driver of every vfs.FS: the local disk, and HDFS.
 type fileDriver struct{}
 
-func (fileDriver) List(ctx context.Context, dir string, names Range) iter.Seq2[[]File, error] {
-	return func(yield func([]File, error) bool) { yield(listFiles(ctx, dir, names)) }
+func (fileDriver) List(ctx context.Context, dir string, names Range) iter.Seq2[Page, error] {
+	return func(yield func(Page, error) bool) {
+		files, err := listFiles(ctx, dir, names)
+		yield(Page{Files: files}, err)
+	}
 }
 
 func listFiles(ctx context.Context, dir string, names Range) ([]File, error) {

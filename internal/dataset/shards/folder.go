@@ -30,6 +30,7 @@ type Folder struct {
 	// ledger is the newest that was read, from the file ledgerFile. It is nil until then.
 	ledger     *ledger.Ledger
 	ledgerFile File
+	known      knownObjects
 }
 
 // OpenFolder returns the Folder at a path or URL, which need not exist yet.
@@ -47,9 +48,9 @@ func (f *Folder) readDir(ctx context.Context, dir, prefix string) (files []File,
 			return nil, err
 		}
 		if files == nil {
-			files = page
+			files = page.Files
 		} else {
-			files = append(files, page...)
+			files = append(files, page.Files...)
 		}
 	}
 	return files, nil

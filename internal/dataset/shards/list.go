@@ -96,7 +96,7 @@ func (f *Folder) List(ctx context.Context) (Listing, error) {
 
 // listObjects takes the path for a prefix, and if no key has that, for one object.
 func (f *Folder) listObjects(ctx context.Context) (Listing, error) {
-	files, l, err := f.stableFiles(ctx, "")
+	files, l, err := f.currentObjects(ctx)
 	if err != nil {
 		return Listing{}, err
 	}

@@ -92,6 +92,15 @@ func cutID(s string) (text, id string, ok bool) {
 	return s[:i], s[i+1:], strings.Trim(s[i+1:], "0123456789abcdef") == ""
 }
 
+// writerOf returns the writer after whose shard a shard or its index is named, or "".
+func writerOf(entry string) string {
+	n := parseName(strings.TrimSuffix(entry, logindex.Suffix))
+	if n.output {
+		n = parseStem(n.stem)
+	}
+	return n.writer
+}
+
 // SameWriter reports whether two paths name shards of one writer.
 func SameWriter(a, b string) bool {
 	writer := parseName(a).writer

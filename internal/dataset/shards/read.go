@@ -4,23 +4,81 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 
 	"github.com/larderdb/larder/internal/store"
+	"github.com/larderdb/larder/internal/sys/vfs"
 	"github.com/larderdb/larder/kv"
 )
 
-// Open opens one shard of a listing.
+// Open opens one shard of a listing. One that is Closed must be whole.
 func Open(ctx context.Context, s store.Shard, opts kv.ReadOptions) (store.Reader, error) {
-	return driverFor(s.Path).Open(ctx, s, opts)
+	r, err := driverFor(s.Path).Open(ctx, s, opts)
+	if err != nil || EndsCleanly(r) {
+		return r, err
+	}
+	if err := CheckUnclean(ctx, s); err != nil {
+		return nil, errors.Join(err, r.Close())
+	}
+	return r, nil
 }
 
-// Walk visits one shard of a listing as store.Backend.Walk does.
+// EndsCleanly reports whether a store ends as a writer that closed it leaves it.
+func EndsCleanly(r store.Reader) bool {
+	file, ok := r.(store.FileStater)
+	return !ok || file.FileState().Clean
+}
+
+// CheckUnclean returns an error if a shard that does not end cleanly must be cut short,
+// because no writer can be at work on it or have crashed.
+func CheckUnclean(ctx context.Context, s store.Shard) error {
+	if !s.Closed || IsObjectStore(s.Path) {
+		return nil
+	}
+	// Its name may only look like a rolling writer's, and a writer may have come since
+	// the listing. That writer's lock is beside the file, not beside a link to it.
+	path := s.Path
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		path = target
+	}
+	var d fileDriver
+	if _, err := d.Stat(ctx, path+vfs.LockSuffix); err == nil {
+		return nil
+	}
+	if now, err := d.Stat(ctx, path); err != nil || now.Stamp.Size != s.Size {
+		return err
+	}
+	return &kv.CorruptError{Path: s.Path, Offset: s.Size, Cause: "it is cut short: it was closed, but does not end as a closed " +
+		`shard does (if it is being copied, wait for the rest; if not, "larder repair" saves what is left)`}
+}
+
+// Walk visits one shard of a listing as store.Backend.Walk does. In one that is Closed,
+// an unfinished end is damage.
 func Walk(ctx context.Context, s store.Shard, opts kv.ReadOptions, visit func(store.Piece) error) (kv.Info, error) {
 	b, err := lookup(s.Path, s.Backend)
 	if err != nil {
 		return kv.Info{}, err
 	}
-	return b.Walk(ctx, s.Path, opts, visit)
+	damaged := false
+	info, err := b.Walk(ctx, s.Path, opts, func(piece store.Piece) error {
+		if piece.Torn && errors.As(CheckUnclean(ctx, s), &piece.Damage) {
+			piece.Torn = false
+		}
+		damaged = damaged || piece.Damage != nil
+		return visit(piece)
+	})
+	if err != nil || damaged || !s.Closed || IsObjectStore(s.Path) || !store.IsLog(s.Backend) {
+		return info, err
+	}
+	// A cut between two records leaves nothing for the walk to stumble on.
+	opts.SkipSavingIndex = true
+	r, err := Open(ctx, s, opts)
+	if err == nil {
+		return info, r.Close()
+	} else if damage, ok := errors.AsType[*kv.CorruptError](err); ok {
+		return info, visit(store.Piece{Damage: damage})
+	}
+	return info, nil // it has been pruned since
 }
 
 func lookup(name, backend string) (store.Backend, error) {
