@@ -81,7 +81,7 @@ func (o object) list(ctx context.Context, names shards.Range, visit func(shards.
 			if name == "" {
 				name = "."
 			}
-			if ok && !strings.Contains(name, "/") && strings.HasPrefix(name, names.Prefix) && name > names.After {
+			if ok && !strings.Contains(name, "/") && names.Has(name) {
 				files = append(files, describe(name, entry.Size, entry.LastModified))
 			}
 		}

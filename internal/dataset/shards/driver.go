@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"iter"
+	"strings"
 	"sync"
 
 	"github.com/larderdb/larder/internal/store"
@@ -40,6 +41,9 @@ type Driver interface {
 
 // Range chooses the names that start with Prefix and sort after After.
 type Range struct{ Prefix, After string }
+
+// Has reports whether a name is in the range.
+func (r Range) Has(name string) bool { return strings.HasPrefix(name, r.Prefix) && name > r.After }
 
 // Page is some files of a listing. More is set unless they are the last.
 type Page struct {

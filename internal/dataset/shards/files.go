@@ -9,7 +9,6 @@ import (
 	"io/fs"
 	"iter"
 	"os"
-	"strings"
 
 	"github.com/larderdb/larder/internal/store"
 	"github.com/larderdb/larder/internal/store/logindex"
@@ -32,39 +31,27 @@ func listFiles(ctx context.Context, dir string, names Range) ([]File, error) {
 	if err != nil {
 		return nil, err
 	}
+	if fsys == vfs.OS {
+		return listLocal(dir, names)
+	}
 	entries, err := fsys.List(dir)
 	if err != nil {
 		return nil, err
 	}
 	files := make([]File, 0, len(entries))
 	for _, entry := range entries {
-		file := File{Name: entry.Name()}
-		if !strings.HasPrefix(file.Name, names.Prefix) || file.Name <= names.After {
+		if !names.Has(entry.Name()) {
 			continue
 		}
-		if !isSidecar(file.Name) {
-			info, err := entry.Info()
-			if err == nil && info.Mode()&fs.ModeSymlink != 0 {
-				info, err = followLink(fsys, vfs.Join(dir, file.Name))
-			}
-			if file.Err = err; err == nil {
-				file = describeFile(file.Name, info)
-			}
+		file := File{Name: entry.Name()}
+		if info, err := entry.Info(); err == nil {
+			file = describeFile(entry.Name(), info)
+		} else {
+			file.Err = err
 		}
 		files = append(files, file)
 	}
 	return files, nil
-}
-
-// followLink describes what a link leads to. The error for a link to nothing does not
-// match fs.ErrNotExist, or it would pass for a shard that has just been pruned.
-func followLink(fsys vfs.FS, link string) (fs.FileInfo, error) {
-	info, err := fsys.Stat(link)
-	if errors.Is(err, fs.ErrNotExist) {
-		target, _ := os.Readlink(link)
-		return nil, fmt.Errorf("%s: it is a link to %q, which is missing", link, target)
-	}
-	return info, err
 }
 
 func describeFile(name string, info fs.FileInfo) File {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"strings"
 	"sync"
 
 	"github.com/larderdb/larder/internal/dataset/ledger"
@@ -23,6 +24,7 @@ type Folder struct {
 	// Backend, if it is set, names the backend of a dataset that is one store.
 	Backend string
 
+	prefix  string // of its entries' paths
 	driver  Driver
 	objects bool // whether it is in an object store
 
@@ -38,7 +40,8 @@ func OpenFolder(_ context.Context, path string) (*Folder, error) {
 	if path == "" {
 		return nil, fmt.Errorf("the path is empty: %w", fs.ErrNotExist)
 	}
-	return &Folder{Path: path, driver: driverFor(path), objects: IsObjectStore(path)}, nil
+	prefix := strings.TrimSuffix(vfs.Join(path, "x"), "x")
+	return &Folder{Path: path, prefix: prefix, driver: driverFor(path), objects: IsObjectStore(path)}, nil
 }
 
 // readDir returns the files of a directory whose names start with prefix.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"slices"
+	"sort"
 	"strings"
 
 	"github.com/larderdb/larder/internal/dataset/ledger"
@@ -132,7 +133,7 @@ func (f *Folder) entry(file File) Entry {
 	n := parseName(file.Name)
 	e := Entry{Name: file.Name, Stem: n.stem, Writer: n.writer, Serial: n.serial, Output: n.output, Stamp: file.Stamp}
 	e.Shard = store.Shard{
-		Path: vfs.Join(f.Path, file.Name), Backend: store.ByExtension(file.Name),
+		Path: f.prefix + file.Name, Backend: n.backend,
 		Size: file.Stamp.Size, Modified: file.Stamp.Modified, Closed: f.objects,
 	}
 	if file.IsDir {
@@ -222,15 +223,27 @@ func (f *Folder) backendOf(ctx context.Context, file File, e *Entry) (string, er
 // markClosed finds the shards that must be complete. A rolling writer closes each
 // before it makes the next. One that cannot do so leaves a gap in its serials.
 func markClosed(entries []Entry, locked map[string]bool) {
-	listed := make(map[ledger.Serial]bool, len(entries))
-	for i := range entries {
-		listed[entries[i].namedAfter()] = true
-	}
 	for i := range entries {
 		e := &entries[i]
-		rolled := e.Writer != "" && listed[ledger.Serial{Writer: e.Writer, Serial: e.Serial + 1}]
-		e.Closed = (rolled || e.Output) && !locked[e.Name]
+		e.Closed = (e.Output || e.Writer != "" && hasNext(entries, i)) && !locked[e.Name]
 	}
+}
+
+// hasNext reports whether the next shard of entry i's writer is listed, or an output that
+// is named after it.
+func hasNext(entries []Entry, i int) bool {
+	next := ledger.Serial{Writer: entries[i].Writer, Serial: entries[i].Serial + 1}
+	if i+1 < len(entries) && entries[i+1].namedAfter() == next {
+		return true // as nearly always
+	}
+	stem := writerStem(next.Writer, next.Serial)
+	j := sort.Search(len(entries), func(j int) bool { return entries[j].Name >= stem })
+	for ; j < len(entries) && strings.HasPrefix(entries[j].Name, stem); j++ {
+		if entries[j].namedAfter() == next {
+			return true
+		}
+	}
+	return false
 }
 
 // measureOpenShards asks for the size of each remote shard that may be growing, since
@@ -256,6 +269,9 @@ func (f *Folder) measureOpenShards(ctx context.Context, entries []Entry) error {
 
 // applyLedger sets apart the entries that do not count.
 func (f *Folder) applyLedger(entries []Entry, l ledger.Ledger) (Listing, error) {
+	if l.Edit == nil && len(l.Abandoned) == 0 {
+		return Listing{Shards: entries, Ledger: l}, nil
+	}
 	names := make([]string, len(entries))
 	for i := range entries {
 		names[i] = entries[i].Name

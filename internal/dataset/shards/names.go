@@ -29,10 +29,11 @@ const (
 
 // shardName is what a shard's name says.
 type shardName struct {
-	stem   string // of an edit's output, that of one of its inputs
-	writer string // empty unless a rolling writer made the shard
-	serial int
-	output bool // whether an edit made it
+	backend string // by its extension
+	stem    string // of an edit's output, that of one of its inputs
+	writer  string // empty unless a rolling writer made the shard
+	serial  int
+	output  bool // whether an edit made it
 
 	id      string // empty unless it is named as in an object store
 	records int
@@ -47,10 +48,20 @@ func objectName(stem string, records int, id string) string {
 }
 
 func parseName(entry string) shardName {
-	stem, ok := strings.CutSuffix(entry, store.Extension(store.ByExtension(entry)))
-	if !ok {
-		return shardName{stem: strings.TrimSuffix(entry, path.Ext(entry))}
+	backend := store.BinFile
+	if !namedAsBinFile(entry) {
+		backend = store.ByExtension(entry)
 	}
+	n := shardName{stem: strings.TrimSuffix(entry, path.Ext(entry))}
+	if path.Ext(entry) == store.Extension(backend) {
+		n = parseObjectStem(n.stem)
+	}
+	n.backend = backend
+	return n
+}
+
+// parseObjectStem is parseStem for a stem that -RECORDS-ID may follow.
+func parseObjectStem(stem string) shardName {
 	if rest, id, ok := cutID(stem); ok {
 		if rest, records, ok := cutNumber(rest, 1); ok {
 			if n := parseStem(rest); n.writer != "" || n.output {
