@@ -177,7 +177,7 @@ func (l *lab) chain(name, spec string, dtype tensor.DType, way direction, plain 
 
 func codecs(l *lab, way direction) race {
 	r := race{about: fmt.Sprint(way, " 8 KiB of a slow random walk, in cache"), unit: "bytes"}
-	for _, spec := range []string{"zstd", "delta", "rowdelta", "shuffle", "sparse", "dict", "entropy"} {
+	for _, spec := range []string{"zstd", "delta", "rowdelta", "shuffle", "sparse", "blocks", "planes", "dict", "entropy"} {
 		if spec != "shuffle" {
 			r.contenders = append(r.contenders, l.chain(spec, spec, tensor.Uint8, way, nil))
 		}

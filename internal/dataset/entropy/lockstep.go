@@ -44,12 +44,6 @@ type queued struct {
 	predictor, context int
 }
 
-// laneTables is a Model in the form that lanes take.
-type laneTables struct {
-	simd.Tables
-	views []simd.View // by table, and then enough spare ones to take MaxClasses from any column
-}
-
 // Interleaves reports whether [Model.DecodeAll] is any faster than [Model.Decode].
 func (m *Model) Interleaves() bool { return m.interleaves }
 
@@ -58,25 +52,19 @@ func (m *Model) fitsLanes() bool {
 	for _, t := range m.tables {
 		symbols += len(t.symbols)
 	}
-	return m.width <= 4 && symbols <= simd.MaxSymbols && slices.Max(m.context.classes[:]) < simd.MaxClasses
+	// Training never makes a model with both columns and a context.
+	simple := m.period == 1 || m.context.Neighbour == Neighbour{}
+	return simple && m.width <= 4 && symbols <= simd.MaxSymbols && slices.Max(m.context.classes[:]) < simd.MaxClasses
 }
 
-func (m *Model) newLaneTables() *laneTables {
-	t := &laneTables{Tables: simd.Tables{
-		Packed: m.decoder().packed, Classes: m.context.classes,
-		ContextShift: uint32(m.context.shift), ElementMask: uint32(lowBits(8 * m.width)),
-	}}
-	for _, table := range m.tables {
-		t.views = append(t.views, simd.View(len(t.Slots)<<4|table.precision))
-		for _, s := range table.symbols {
-			for offset := range uint32(s.freq) {
-				t.Slots = append(t.Slots, uint32(len(t.Symbols))<<12|offset)
-			}
-			t.Symbols = append(t.Symbols, simd.Symbol{Base: uint32(s.base), Bits: s.bits, Shift: s.shift, Freq: s.freq})
+func (m *Model) newLaneTables() *simd.Tables {
+	tables := make([][]simd.Symbol, len(m.tables))
+	for i, t := range m.tables {
+		for _, s := range t.symbols {
+			tables[i] = append(tables[i], simd.Symbol{Base: uint32(s.base), Bits: s.bits, Shift: s.shift, Freq: s.freq})
 		}
 	}
-	t.views = append(t.views, make([]simd.View, simd.MaxClasses)...)
-	return t
+	return simd.NewTables(tables, m.width, &m.context.classes, m.context.shift)
 }
 
 // DecodeAll does all the jobs, those of like shape in lockstep. After an error
@@ -143,8 +131,7 @@ func (m *Model) decodeGroup(group []queued, jobs []Job, l *Lockstep) (failed int
 		// Decode a tile's worth of rows, and retire each lane after its last element.
 		begun := group[:busy]
 		for i := start; i < start+simd.TileRows && busy > 0; i++ {
-			views := (*[simd.MaxClasses]simd.View)(t.views[column:])
-			lanes.Step(&t.Tables, views, l.row(i), l.neighbours(i, first.predictor), l.neighbours(i, first.context), busy)
+			lanes.Step(t, column, l.row(i), l.neighbours(i, first.predictor), l.neighbours(i, first.context), busy)
 			if column++; column == m.period {
 				column = 0
 			}
@@ -183,6 +170,7 @@ func (l *Lockstep) load(group []queued, jobs []Job) {
 
 	n := max(1<<bits.Len(uint(max(group[0].predictor, group[0].context))), simd.TileRows)
 	l.rows = slices.Grow(l.rows[:0], n)[:n]
+	clear(l.rows) // they may hold wider elements, which would spill into others in a tile
 }
 
 // row returns element i of every lane.

@@ -7,6 +7,8 @@ import (
 	"math/bits"
 	"slices"
 	"sync"
+
+	"github.com/larderdb/larder/internal/sys/simd"
 )
 
 // Limits on a Model.
@@ -32,7 +34,7 @@ type Model struct {
 	// Each is built when it is first needed.
 	encoder    func() *encoder
 	decoder    func() *decoder
-	laneTables func() *laneTables
+	laneTables func() *simd.Tables
 }
 
 // Neighbour is the element that many rows and elements earlier. The zero value

@@ -1432,9 +1432,9 @@ DATA zipHigh<>+56(SB)/4, $0x0000000f
 DATA zipHigh<>+60(SB)/4, $0x0000001f
 GLOBL zipHigh<>(SB), RODATA|NOPTR, $64
 
-// func stepAVX512(l *struct{}, t *struct{}, views *[32]uint32, out *[64]uint32, predictor *[64]uint32, context *[64]uint32, n int)
+// func stepAVX512(l *struct{}, t *struct{}, views *[32]uint32, out *[64]uint32, predictor *[64]uint32, context *[64]uint32, n int, loadWords bool)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VBMI
-TEXT ·stepAVX512(SB), NOSPLIT, $0-56
+TEXT ·stepAVX512(SB), NOSPLIT, $512-57
 	MOVQ         l+0(FP), AX
 	MOVQ         t+8(FP), CX
 	MOVQ         views+16(FP), DX
@@ -1442,173 +1442,214 @@ TEXT ·stepAVX512(SB), NOSPLIT, $0-56
 	MOVQ         predictor+32(FP), SI
 	MOVQ         context+40(FP), DI
 	MOVQ         Lanes_Words+0(AX), R8
-	MOVQ         Tables_Packed+0(CX), R9
-	MOVQ         Tables_Slots+0(CX), R10
-	MOVQ         Tables_Symbols+0(CX), R11
-	MOVL         $0x00000001, R12
-	VPBROADCASTD R12, Z0
-	MOVL         $0x00000020, R12
-	VPBROADCASTD R12, Z1
-	MOVL         $0x0000000f, R12
-	VPBROADCASTD R12, Z2
-	MOVL         $0x000000ff, R12
-	VPBROADCASTD R12, Z3
-	MOVL         $0x00000fff, R12
-	VPBROADCASTD R12, Z4
-	VMOVDQU64    Tables_Classes+0(CX), Z5
-	VMOVDQU64    Tables_Classes+64(CX), Z6
-	VMOVDQU64    Tables_Classes+128(CX), Z7
-	VMOVDQU64    Tables_Classes+192(CX), Z8
-	VPBROADCASTD Tables_ContextShift+0(CX), Z9
-	VPBROADCASTD Tables_ElementMask+0(CX), Z10
+	MOVQ         Tables_packed+0(CX), R9
+	MOVQ         Tables_slots+0(CX), R10
+	MOVQ         Tables_symbols+0(CX), R11
+	MOVB         loadWords+56(FP), R12
+	MOVL         $0x00000001, R13
+	VPBROADCASTD R13, Z0
+	MOVL         $0x00000020, R13
+	VPBROADCASTD R13, Z1
+	MOVL         $0x0000000f, R13
+	VPBROADCASTD R13, Z2
+	MOVL         $0x000000ff, R13
+	VPBROADCASTD R13, Z3
+	MOVL         $0x00000fff, R13
+	VPBROADCASTD R13, Z4
+	VMOVDQU64    Tables_classes+0(CX), Z5
+	VMOVDQU64    Tables_classes+64(CX), Z6
+	VMOVDQU64    Tables_classes+128(CX), Z7
+	VMOVDQU64    Tables_classes+192(CX), Z8
+	VPBROADCASTD Tables_contextShift+0(CX), Z9
+	VPBROADCASTD Tables_elementMask+0(CX), Z10
 	MOVQ         n+48(FP), CX
-	XORL         R12, R12
+	XORL         R13, R13
+
+find:
+	VMOVDQU32 (DI)(R13*4), Z11
+	VPSRLVD   Z9, Z11, Z11
+	VMOVDQA64 Z11, Z20
+	VMOVDQA64 Z11, Z21
+	VPERMI2B  Z6, Z5, Z20
+	VPERMI2B  Z8, Z7, Z21
+	VPMOVB2M  Z11, K1
+	VMOVDQU8  Z21, K1, Z20
+	VMOVDQU32 (DX), Z11
+	VPERMI2D  64(DX), Z11, Z20
+	VPANDD    Z2, Z20, Z11
+	VMOVDQU32 Lanes_States+0(AX)(R13*8), Z21
+	VMOVDQU32 Lanes_States+64(AX)(R13*8), Z22
+	VMOVDQU32 evens<>+0(SB), Z23
+	VPERMI2D  Z22, Z21, Z23
+	VPSRLD    $0x04, Z20, Z20
+	VPSLLVD   Z11, Z0, Z21
+	VPSUBD    Z0, Z21, Z21
+	VPANDD    Z23, Z21, Z21
+	VPADDD    Z20, Z21, Z20
+	VMOVDQU32 Z20, 256(SP)(R13*4)
+	VMOVDQU32 Z11, (SP)(R13*4)
+	ADDQ      $0x00000010, R13
+	CMPQ      R13, CX
+	JLT       find
+	XORL      DX, DX
 
 loop:
-	VMOVDQU32  Lanes_States+0(AX)(R12*8), Z11
-	VMOVDQU32  Lanes_States+64(AX)(R12*8), Z12
-	VMOVDQU32  evens<>+0(SB), Z13
-	VPERMI2D   Z12, Z11, Z13
-	VMOVDQU32  odds<>+0(SB), Z14
-	VPERMI2D   Z12, Z11, Z14
-	VMOVDQU32  Lanes_At+0(AX)(R12*4), Z11
-	VMOVDQU32  Lanes_End+0(AX)(R12*4), Z12
-	VPXORD     Z15, Z15, Z15
+	VMOVDQU32  Lanes_States+0(AX)(DX*8), Z2
+	VMOVDQU32  Lanes_States+64(AX)(DX*8), Z5
+	VMOVDQU32  evens<>+0(SB), Z6
+	VPERMI2D   Z5, Z2, Z6
+	VMOVDQU32  odds<>+0(SB), Z7
+	VPERMI2D   Z5, Z2, Z7
+	VMOVDQU32  Lanes_At+0(AX)(DX*4), Z2
+	VMOVDQU32  Lanes_End+0(AX)(DX*4), Z5
+	VMOVDQU32  256(SP)(DX*4), Z8
+	VMOVDQU32  (SP)(DX*4), Z9
+	VPSLLVD    Z9, Z0, Z11
+	VPSUBD     Z0, Z11, Z11
+	TESTB      R12, R12
+	JZ         ready
+	VPXORD     Z12, Z12, Z12
 	KXNORW     K0, K0, K1
-	VPGATHERDD (R8)(Z11*4), K1, Z15
+	VPGATHERDD (R8)(Z2*4), K1, Z12
+	VMOVDQU32  Z12, Lanes_word+0(AX)(DX*4)
+	VMOVDQU32  Z2, Lanes_wordAt+0(AX)(DX*4)
 
-	// Find each lane's table, and its slot there.
-	VMOVDQU32 (DI)(R12*4), Z21
-	VPSRLVD   Z9, Z21, Z21
-	VMOVDQA64 Z21, Z22
-	VMOVDQA64 Z21, Z23
-	VPERMI2B  Z6, Z5, Z22
-	VPERMI2B  Z8, Z7, Z23
-	VPMOVB2M  Z21, K1
-	VMOVDQU8  Z23, K1, Z22
-	VMOVDQU32 (DX), Z21
-	VPERMI2D  64(DX), Z21, Z22
-	VPANDD    Z2, Z22, Z21
-	VPSLLVD   Z21, Z0, Z23
-	VPSUBD    Z0, Z23, Z23
-	VPSRLD    $0x04, Z22, Z22
-	VPANDD    Z23, Z13, Z24
-	VPADDD    Z22, Z24, Z22
-
+ready:
 	// One entry has all of a byte's symbol, unless that has extra bits.
 	TESTQ      R9, R9
 	JZ         general
-	VPXORD     Z16, Z16, Z16
+	VPXORD     Z13, Z13, Z13
 	KXNORW     K0, K0, K1
-	VPGATHERDD (R9)(Z22*4), K1, Z16
-	VPTESTNMD  Z16, Z16, K1
+	VPGATHERDD (R9)(Z8*4), K1, Z13
+	VPTESTNMD  Z13, Z13, K1
 	KORTESTW   K1, K1
 	JNZ        general
-	VPSRLD     $0x14, Z16, Z22
-	VPSRLD     $0x08, Z16, Z24
-	VPANDD     Z4, Z24, Z24
-	VPSRLVD    Z21, Z14, Z25
-	VPMULLD    Z22, Z25, Z25
-	VPANDD     Z23, Z14, Z14
-	VPMULLD    Z22, Z14, Z23
-	VPSRLVD    Z21, Z13, Z13
-	VPMULLD    Z22, Z13, Z13
-	VPADDD     Z24, Z13, Z22
-	VPSRLVD    Z21, Z23, Z13
-	VPADDD     Z13, Z25, Z14
-	VPSUBD     Z21, Z1, Z13
-	VPSLLVD    Z13, Z23, Z13
-	VPADDD     Z13, Z22, Z13
-	VPCMPUD    $0x01, Z22, Z13, K1
-	VPADDD     Z0, Z14, K1, Z14
-	VPCMPUD    $0x01, Z12, Z11, K1
-	VPTESTNMD  Z14, Z14, K1, K1
-	VMOVDQA32  Z13, K1, Z14
-	VMOVDQA32  Z15, K1, Z13
-	VPADDD     Z0, Z11, K1, Z11
-	VMOVDQA32  Z16, Z23
-	JMP        store
+	VPSRLD     $0x14, Z13, Z8
+	VPSRLD     $0x08, Z13, Z20
+	VPANDD     Z4, Z20, Z20
+	VPSRLVD    Z9, Z7, Z21
+	VPMULLD    Z8, Z21, Z21
+	VPANDD     Z11, Z7, Z7
+	VPMULLD    Z8, Z7, Z11
+	VPSRLVD    Z9, Z6, Z6
+	VPMULLD    Z8, Z6, Z6
+	VPADDD     Z20, Z6, Z8
+	VPSRLVD    Z9, Z11, Z6
+	VPADDD     Z6, Z21, Z7
+	VPSUBD     Z9, Z1, Z6
+	VPSLLVD    Z6, Z11, Z6
+	VPADDD     Z6, Z8, Z6
+	VPCMPUD    $0x01, Z8, Z6, K1
+	VPADDD     Z0, Z7, K1, Z7
+	VPCMPUD    $0x01, Z5, Z2, K1
+	VPTESTNMD  Z7, Z7, K1, K1
+	VPCMPUD    $0x04, Lanes_wordAt+0(AX)(DX*4), Z2, K2
+	KTESTW     K1, K2
+	JZ         byteLoaded
+	VPXORD     Z14, Z14, Z14
+	KXNORW     K0, K0, K2
+	VPGATHERDD (R8)(Z2*4), K2, Z14
+	VMOVDQU32  Z14, Lanes_word+0(AX)(DX*4)
+	VMOVDQU32  Z2, Lanes_wordAt+0(AX)(DX*4)
+
+byteLoaded:
+	VMOVDQA32 Z6, K1, Z7
+	VMOVDQU32 Lanes_word+0(AX)(DX*4), K1, Z6
+	VPADDD    Z0, Z2, K1, Z2
+	VMOVDQA32 Z13, Z11
+	JMP       store
 
 general:
+	VPXORD        Z15, Z15, Z15
+	KXNORW        K0, K0, K1
+	VPGATHERDD    (R10)(Z8*4), K1, Z15
+	VPSRLD        $0x0c, Z15, Z8
+	VEXTRACTI64X4 $0x01, Z8, Y20
+	VPXORD        Z16, Z16, Z16
+	KXNORW        K0, K0, K1
+	VPGATHERDQ    (R11)(Y8*8), K1, Z16
 	VPXORD        Z17, Z17, Z17
 	KXNORW        K0, K0, K1
-	VPGATHERDD    (R10)(Z22*4), K1, Z17
-	VPSRLD        $0x0c, Z17, Z22
-	VEXTRACTI64X4 $0x01, Z22, Y24
+	VPGATHERDQ    (R11)(Y20*8), K1, Z17
+	VMOVDQU32     evens<>+0(SB), Z8
+	VPERMI2D      Z17, Z16, Z8
+	VMOVDQU32     odds<>+0(SB), Z20
+	VPERMI2D      Z17, Z16, Z20
+	VPSRLD        $0x10, Z20, Z21
+	VPANDD        Z4, Z15, Z22
+	VPSRLVD       Z9, Z7, Z23
+	VPMULLD       Z21, Z23, Z23
+	VPANDD        Z11, Z7, Z7
+	VPMULLD       Z21, Z7, Z11
+	VPSRLVD       Z9, Z6, Z6
+	VPMULLD       Z21, Z6, Z6
+	VPADDD        Z22, Z6, Z21
+	VPSRLVD       Z9, Z11, Z6
+	VPADDD        Z6, Z23, Z7
+	VPSUBD        Z9, Z1, Z6
+	VPSLLVD       Z6, Z11, Z6
+	VPADDD        Z6, Z21, Z6
+	VPCMPUD       $0x01, Z21, Z6, K1
+	VPADDD        Z0, Z7, K1, Z7
+	VPCMPUD       $0x01, Z5, Z2, K1
+	VPTESTNMD     Z7, Z7, K1, K1
+	VPCMPUD       $0x04, Lanes_wordAt+0(AX)(DX*4), Z2, K2
+	KTESTW        K1, K2
+	JZ            symbolLoaded
 	VPXORD        Z18, Z18, Z18
-	KXNORW        K0, K0, K1
-	VPGATHERDQ    (R11)(Y22*8), K1, Z18
-	VPXORD        Z19, Z19, Z19
-	KXNORW        K0, K0, K1
-	VPGATHERDQ    (R11)(Y24*8), K1, Z19
-	VMOVDQU32     evens<>+0(SB), Z22
-	VPERMI2D      Z19, Z18, Z22
-	VMOVDQU32     odds<>+0(SB), Z24
-	VPERMI2D      Z19, Z18, Z24
-	VPSRLD        $0x10, Z24, Z25
-	VPANDD        Z4, Z17, Z26
-	VPSRLVD       Z21, Z14, Z27
-	VPMULLD       Z25, Z27, Z27
-	VPANDD        Z23, Z14, Z14
-	VPMULLD       Z25, Z14, Z23
-	VPSRLVD       Z21, Z13, Z13
-	VPMULLD       Z25, Z13, Z13
-	VPADDD        Z26, Z13, Z25
-	VPSRLVD       Z21, Z23, Z13
-	VPADDD        Z13, Z27, Z14
-	VPSUBD        Z21, Z1, Z13
-	VPSLLVD       Z13, Z23, Z13
-	VPADDD        Z13, Z25, Z13
-	VPCMPUD       $0x01, Z25, Z13, K1
-	VPADDD        Z0, Z14, K1, Z14
-	VPCMPUD       $0x01, Z12, Z11, K1
-	VPTESTNMD     Z14, Z14, K1, K1
-	VMOVDQA32     Z13, K1, Z14
-	VMOVDQA32     Z15, K1, Z13
-	VPADDD        Z0, Z11, K1, Z11
+	KXNORW        K0, K0, K2
+	VPGATHERDD    (R8)(Z2*4), K2, Z18
+	VMOVDQU32     Z18, Lanes_word+0(AX)(DX*4)
+	VMOVDQU32     Z2, Lanes_wordAt+0(AX)(DX*4)
 
-	// Take the extra bits. Seldom does a lane need a second word for them.
-	VPANDD     Z3, Z24, Z21
-	VPSRLD     $0x08, Z24, Z23
-	VPANDD     Z3, Z23, Z23
-	VPSLLVD    Z21, Z0, Z24
-	VPSUBD     Z0, Z24, Z24
-	VPANDD     Z13, Z24, Z24
-	VPSLLVD    Z23, Z24, Z23
-	VPADDD     Z22, Z23, Z23
-	VPSRLVD    Z21, Z13, Z13
-	VPSUBD     Z21, Z1, Z22
-	VPSLLVD    Z22, Z14, Z22
-	VPORD      Z22, Z13, Z13
-	VPSRLVD    Z21, Z14, Z14
-	VPCMPUD    $0x01, Z12, Z11, K2
-	VPTESTNMD  Z14, Z14, K2, K2
-	VPTESTMD   Z21, Z21, K2, K2
-	KTESTW     K2, K1
-	JZ         loaded
-	VPXORD     Z20, Z20, Z20
-	KXNORW     K0, K0, K1
-	VPGATHERDD (R8)(Z11*4), K1, Z20
-	VMOVDQA32  Z20, Z15
+symbolLoaded:
+	VMOVDQA32 Z6, K1, Z7
+	VMOVDQU32 Lanes_word+0(AX)(DX*4), K1, Z6
+	VPADDD    Z0, Z2, K1, Z2
 
-loaded:
-	VMOVDQA32 Z13, K2, Z14
-	VMOVDQA32 Z15, K2, Z13
-	VPADDD    Z0, Z11, K2, Z11
+	// Take the extra bits.
+	VPANDD     Z3, Z20, Z9
+	VPSRLD     $0x08, Z20, Z11
+	VPANDD     Z3, Z11, Z11
+	VPSLLVD    Z9, Z0, Z20
+	VPSUBD     Z0, Z20, Z20
+	VPANDD     Z6, Z20, Z20
+	VPSLLVD    Z11, Z20, Z11
+	VPADDD     Z8, Z11, Z11
+	VPSRLVD    Z9, Z6, Z6
+	VPSUBD     Z9, Z1, Z8
+	VPSLLVD    Z8, Z7, Z8
+	VPORD      Z8, Z6, Z6
+	VPSRLVD    Z9, Z7, Z7
+	VPCMPUD    $0x01, Z5, Z2, K1
+	VPTESTNMD  Z7, Z7, K1, K1
+	VPCMPUD    $0x04, Lanes_wordAt+0(AX)(DX*4), Z2, K2
+	KTESTW     K1, K2
+	JZ         extraLoaded
+	VPXORD     Z19, Z19, Z19
+	KXNORW     K0, K0, K2
+	VPGATHERDD (R8)(Z2*4), K2, Z19
+	VMOVDQU32  Z19, Lanes_word+0(AX)(DX*4)
+	VMOVDQU32  Z2, Lanes_wordAt+0(AX)(DX*4)
+
+extraLoaded:
+	VMOVDQA32 Z6, K1, Z7
+	VMOVDQU32 Lanes_word+0(AX)(DX*4), K1, Z6
+	VPADDD    Z0, Z2, K1, Z2
 
 store:
-	VPADDD    (SI)(R12*4), Z23, Z23
-	VPANDD    Z10, Z23, Z12
-	VMOVDQU32 Z12, (BX)(R12*4)
-	VMOVDQU32 Z11, Lanes_At+0(AX)(R12*4)
-	VMOVDQU32 zipLow<>+0(SB), Z11
-	VPERMI2D  Z14, Z13, Z11
-	VMOVDQU32 Z11, Lanes_States+0(AX)(R12*8)
-	VMOVDQU32 zipHigh<>+0(SB), Z11
-	VPERMI2D  Z14, Z13, Z11
-	VMOVDQU32 Z11, Lanes_States+64(AX)(R12*8)
-	ADDQ      $0x00000010, R12
-	CMPQ      R12, CX
+	VPADDD    (SI)(DX*4), Z11, Z11
+	VPANDD    Z10, Z11, Z5
+	VMOVDQU32 Z5, (BX)(DX*4)
+	VMOVDQU32 Z2, Lanes_At+0(AX)(DX*4)
+	VMOVDQU32 zipLow<>+0(SB), Z2
+	VPERMI2D  Z7, Z6, Z2
+	VMOVDQU32 Z2, Lanes_States+0(AX)(DX*8)
+	VMOVDQU32 zipHigh<>+0(SB), Z2
+	VPERMI2D  Z7, Z6, Z2
+	VMOVDQU32 Z2, Lanes_States+64(AX)(DX*8)
+	ADDQ      $0x00000010, DX
+	CMPQ      DX, CX
 	JLT       loop
 	VZEROUPPER
 	RET

@@ -1,6 +1,9 @@
 package simd
 
-import "unsafe"
+import (
+	"math/bits"
+	"unsafe"
+)
 
 // One rANS stream decodes slowly, because each element waits for the one before.
 // Many streams in lockstep keep the processor busy. docs/codecs.md has the
@@ -22,69 +25,92 @@ type Lanes struct {
 	States  [MaxLanes]uint64
 	At, End Row
 	Words   []uint32
+
+	// The kernel loads words ahead: word[k] is Words[wordAt[k]].
+	word, wordAt Row
+	steps        int // that the kernel has taken
+
+	symbols [MaxLanes]uint64 // working memory of the plain twin
 }
 
-// View is a table of frequencies: its first slot<<4 | its precision.
-type View uint32
-
-// Tables is all tables of a model, end to end. The kernels trust that every
-// view's slots, and every slot's symbol, are there.
-type Tables struct {
-	// Slots has the place in Symbols<<12 | how far the slot is from its symbol's first.
-	Slots   []uint32
-	Symbols []Symbol
-	// Packed is nil unless elements are bytes. It has, for each slot,
-	// Freq<<20 | how far it is from the first<<8 | Base, or 0 if there are extra bits.
-	Packed []uint32
-	// Classes picks a view by the byte at ContextShift of an earlier element.
-	Classes      [256]byte
-	ContextShift uint32
-	ElementMask  uint32
-}
-
-// Symbol stands for the values Base + extra<<Shift, where extra has that many Bits.
+// Symbol stands for the values Base + extra<<Shift, where extra has that many
+// Bits. The kernels load it as one 64-bit word.
 type Symbol struct {
 	Base        uint32
 	Bits, Shift uint8
 	Freq        uint16
 }
 
-// Step decodes the next element of the first n streams into out. Each is coded
-// less its predictor, in the view that its context picks. Other lanes may be
-// stepped too, so they must be valid.
-func (l *Lanes) Step(t *Tables, views *[MaxClasses]View, out, predictor, context *Row, n int) {
-	if !stepKernel(l, t, views, out, predictor, context, min(n, MaxLanes)) {
-		l.stepPlain(t, views, out, predictor, context, n)
-	}
+// Tables is all tables of frequencies of a model, end to end.
+type Tables struct {
+	// views has each table's first slot<<4 | its precision, and then spare
+	// entries, so that MaxClasses can be loaded from any column.
+	views []uint32
+	// slots has the place in symbols<<12 | how far the slot is from its symbol's first.
+	slots   []uint32
+	symbols []Symbol
+	// packed is nil unless elements are bytes. It has, for each slot,
+	// Freq<<20 | how far it is from the first<<8 | Base, or 0 if there are extra bits.
+	packed []uint32
+
+	classes      [256]byte
+	contextShift uint32
+	elementMask  uint32
+
+	// lookups is by column, or if there are classes by the context's byte: all of
+	// it if elements are bytes. It too has spare entries.
+	lookups []lookup
 }
 
-func (l *Lanes) stepPlain(t *Tables, views *[MaxClasses]View, out, predictor, context *Row, n int) {
-	// Short loops keep their variables in registers, and their loads overlap.
-	var slots, precisions Row
-	for k, x := range l.States[:n] {
-		view := uint32(views[t.Classes[byte(context[k]>>(t.ContextShift&31))]%MaxClasses])
-		precisions[k] = view & 15
-		slots[k] = view>>4 + uint32(x)&(1<<(view&15)-1)
-	}
-	for k := range l.States[:n] {
-		entry := t.Slots[slots[k]]
-		s := &t.Symbols[entry>>12]
-		x := l.refill(k, uint64(s.Freq)*(l.States[k]>>(precisions[k]&63))+uint64(entry&0xfff))
-		value := s.Base + predictor[k]
-		if s.Bits > 0 {
-			value += uint32(x&(1<<(s.Bits&63)-1)) << (s.Shift & 31)
-			x = l.refill(k, x>>(s.Bits&63))
+// NewTables takes elements of 1, 2 or 4 bytes, and at most MaxSymbols symbols.
+// Each table's frequencies add up to a power of two, at most 4,096.
+//
+// An element's table is either that of its column, and then all classes are 0,
+// or classes[byte(context>>shift)], which is below MaxClasses.
+func NewTables(tables [][]Symbol, width int, classes *[256]byte, shift int) *Tables {
+	t := &Tables{classes: *classes, contextShift: uint32(shift), elementMask: 1<<(8*width) - 1}
+	for _, symbols := range tables {
+		first := len(t.slots)
+		for _, s := range symbols {
+			t.addSymbol(s, width)
 		}
-		l.States[k], out[k] = x, value&t.ElementMask
+		t.views = append(t.views, uint32(first<<4|bits.TrailingZeros(uint(len(t.slots)-first))))
 	}
+
+	entries, byteShift := t.slots, 0
+	if width == 1 {
+		entries, byteShift = t.packed, shift
+	}
+	for i := range len(tables) + 256 {
+		view := t.views[min(i, len(tables)-1)]
+		if *classes != [256]byte{} {
+			view = t.views[classes[byte(i)>>byteShift]]
+		}
+		t.lookups = append(t.lookups, lookup{unsafe.Pointer(&entries[view>>4]), 1<<(view&15) - 1, view & 15})
+	}
+	t.views = append(t.views, make([]uint32, MaxClasses)...)
+	return t
 }
 
-func (l *Lanes) refill(k int, x uint64) uint64 {
-	if x < 1<<32 && l.At[k] < l.End[k] {
-		x = x<<32 | uint64(l.Words[l.At[k]])
-		l.At[k]++
+func (t *Tables) addSymbol(s Symbol, width int) {
+	for offset := range uint32(s.Freq) {
+		t.slots = append(t.slots, uint32(len(t.symbols))<<12|offset)
+		if width == 1 && s.Bits == 0 {
+			t.packed = append(t.packed, uint32(s.Freq)<<20|offset<<8|s.Base)
+		} else if width == 1 {
+			t.packed = append(t.packed, 0)
+		}
 	}
-	return x
+	t.symbols = append(t.symbols, s)
+}
+
+// Step decodes into out the next element of the first n streams. It is in that
+// column, and is coded less its predictor. If the tables have no classes, context
+// must be zeros. Other lanes may be stepped too, so they must be valid.
+func (l *Lanes) Step(t *Tables, column int, out, predictor, context *Row, n int) {
+	if !stepKernel(l, t, (*[MaxClasses]uint32)(t.views[column:]), out, predictor, context, len(out[:n])) {
+		l.stepPlain(t, column, out, predictor, context, n)
+	}
 }
 
 // The size of a Tile.
@@ -97,29 +123,33 @@ const (
 type Tile [TileLanes][4 * TileRows]byte
 
 // Transpose fills the tile with elements of that width from the first n rows,
-// n being at least 1, and from the lanes that start at firstLane.
+// n being at least 1, and from the lanes that start at firstLane, a multiple of
+// TileLanes. Every value in rows, also past the first n, must fit that width.
 func (t *Tile) Transpose(rows *[TileRows]Row, firstLane, n, width int) {
 	if !transposeKernel(t, rows, firstLane, len(rows[:n]), width) {
 		t.transposePlain(rows, firstLane, n, width)
 	}
 }
 
+// transposePlain takes two lanes at a time, and from each as many rows as fill 32 bits.
 func (t *Tile) transposePlain(rows *[TileRows]Row, firstLane, n, width int) {
-	switch width {
-	case 1:
-		transpose[uint8](t, rows[:n], firstLane)
-	case 2:
-		transpose[uint16](t, rows[:n], firstLane)
-	default:
-		transpose[uint32](t, rows[:n], firstLane)
-	}
-}
-
-func transpose[T Word](t *Tile, rows []Row, firstLane int) {
-	for k := range t {
-		lane, elements := (firstLane+k)%MaxLanes, (*[TileRows]T)(unsafe.Pointer(&t[k]))[:len(rows)]
-		for i := range rows {
-			elements[i] = T(rows[i][lane])
+	pairs := (*[TileRows][MaxLanes / 2]uint64)(unsafe.Pointer(rows))
+	for k := 0; k < TileLanes; k += 2 {
+		pair := uint(firstLane+k) / 2 % (MaxLanes / 2)
+		even, odd := (*[TileRows]uint32)(unsafe.Pointer(&t[k])), (*[TileRows]uint32)(unsafe.Pointer(&t[k+1]))
+		for i := range even[:(n*width+3)/4] {
+			var both uint64
+			switch width {
+			case 1:
+				four := (*[4][MaxLanes / 2]uint64)(pairs[4*i:])
+				both = four[0][pair] | four[1][pair]<<8 | four[2][pair]<<16 | four[3][pair]<<24
+			case 2:
+				two := (*[2][MaxLanes / 2]uint64)(pairs[2*i:])
+				both = two[0][pair] | two[1][pair]<<16
+			default:
+				both = pairs[i][pair]
+			}
+			even[i], odd[i] = uint32(both), uint32(both>>32)
 		}
 	}
 }

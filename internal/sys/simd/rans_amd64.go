@@ -6,11 +6,15 @@ package simd
 const minVectorLanes = 6
 
 // stepKernel also steps the idle lanes up to a multiple of 16.
-func stepKernel(l *Lanes, t *Tables, views *[MaxClasses]View, out, predictor, context *Row, n int) bool {
+func stepKernel(l *Lanes, t *Tables, views *[MaxClasses]uint32, out, predictor, context *Row, n int) bool {
 	if !useAVX512 || n < minVectorLanes {
 		return false
 	}
-	stepAVX512(l, t, views, out, predictor, context, n)
+	// Loading every lane's next word is slow, and bytes seldom use up a word in
+	// four steps. The kernel also loads them whenever a lane turns out to lack its own.
+	loadWords := t.packed == nil || l.steps%4 == 0
+	l.steps++
+	stepAVX512(l, t, views, out, predictor, context, n, loadWords)
 	return true
 }
 
@@ -30,7 +34,7 @@ func transposeKernel(tile *Tile, rows *[TileRows]Row, firstLane, n, width int) b
 }
 
 //go:noescape
-func stepAVX512(l *Lanes, t *Tables, views *[MaxClasses]View, out, predictor, context *Row, n int)
+func stepAVX512(l *Lanes, t *Tables, views *[MaxClasses]uint32, out, predictor, context *Row, n int, loadWords bool)
 
 //go:noescape
 func transpose8AVX512(tile *Tile, rows *uint32, n int)

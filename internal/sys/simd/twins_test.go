@@ -167,38 +167,30 @@ func agreeOnList(t *testing.T, codes []byte, in, out place) {
 }
 
 // randomTables returns tables whose symbols have any frequencies and extra bits.
-func randomTables(rng *rand.Rand, width int) (t *Tables, views *[MaxClasses]View) {
-	t, views = &Tables{ContextShift: uint32(rng.IntN(8 * width)), ElementMask: 1<<(8*width) - 1}, new([MaxClasses]View)
-	for i := range t.Classes {
-		t.Classes[i] = byte(rng.IntN(MaxClasses))
+func randomTables(rng *rand.Rand, width int) *Tables {
+	var classes [256]byte
+	for i := range classes {
+		classes[i] = byte(rng.IntN(MaxClasses))
 	}
-	extraOneIn := []int{1, 3, 200}[rng.IntN(3)]
-	for class := range views {
-		precision := rng.IntN(13)
-		views[class] = View(len(t.Slots)<<4 | precision)
-		for left := 1 << precision; left > 0; {
-			s := Symbol{Base: rng.Uint32() & t.ElementMask, Freq: uint16(1 + rng.IntN(left)>>rng.IntN(8))}
+	tables, extraOneIn := make([][]Symbol, MaxClasses), []int{1, 3, 200}[rng.IntN(3)]
+	for class := range tables {
+		for left := 1 << rng.IntN(13); left > 0; {
+			s := Symbol{Base: rng.Uint32() >> (32 - 8*width), Freq: uint16(1 + rng.IntN(left)>>rng.IntN(8))}
 			if rng.IntN(extraOneIn) == 0 || s.Freq == 1<<12 {
 				s.Bits = uint8(1 + rng.IntN(8*width))
 				s.Shift = uint8(rng.IntN(8*width - int(s.Bits) + 1))
 			}
-			for offset := range uint32(s.Freq) {
-				t.Slots = append(t.Slots, uint32(len(t.Symbols))<<12|offset)
-				if width == 1 {
-					t.Packed = append(t.Packed, (uint32(s.Freq)<<20|offset<<8|s.Base)*uint32(1-min(s.Bits, 1)))
-				}
-			}
-			t.Symbols, left = append(t.Symbols, s), left-int(s.Freq)
+			tables[class], left = append(tables[class], s), left-int(s.Freq)
 		}
 	}
-	return t, views
+	return NewTables(tables, width, &classes, rng.IntN(8*width))
 }
 
 // agreeOnLanes decodes arbitrary words, from arbitrary states, with both twins.
 func agreeOnLanes(t *testing.T, data []byte, in place) {
 	rng := rand.New(rand.NewPCG(uint64(crc32.ChecksumIEEE(data)), 0))
 	width, n := 1<<rng.IntN(3), 1+rng.IntN(MaxLanes)
-	tables, views := randomTables(rng, width)
+	tables := randomTables(rng, width)
 	fast := Lanes{Words: Words[uint32](in(append(data[:len(data)&^3:len(data)&^3], 0, 0, 0, 0)))}
 	for k := range n {
 		fast.States[k] = rng.Uint64() >> rng.IntN(40)
@@ -208,8 +200,8 @@ func agreeOnLanes(t *testing.T, data []byte, in place) {
 	plain := fast
 	var got, want [TileRows]Row
 	for i := 2; i < TileRows; i++ {
-		fast.Step(tables, views, &got[i], &got[i-1], &got[i-2], n)
-		plain.stepPlain(tables, views, &want[i], &want[i-1], &want[i-2], n)
+		fast.Step(tables, 0, &got[i], &got[i-1], &got[i-2], n)
+		plain.stepPlain(tables, 0, &want[i], &want[i-1], &want[i-2], n)
 		if !slices.Equal(want[i][:n], got[i][:n]) {
 			require.Equal(t, want[i][:n], got[i][:n], "row %d", i)
 		}

@@ -95,14 +95,17 @@ func zeroed(v VecVirtual) VecVirtual {
 }
 
 // loop emits body for i = 0, step, 2*step and so on below n, which is positive.
-func loop(n Op, step int, body func(i GPVirtual)) {
+func loop(n Op, step int, body func(i GPVirtual)) { namedLoop("loop", n, step, body) }
+
+// namedLoop is loop for a kernel that has several.
+func namedLoop(label string, n Op, step int, body func(i GPVirtual)) {
 	i := GP64()
 	XORL(i.As32(), i.As32())
-	Label("loop")
+	Label(label)
 	body(i)
 	ADDQ(U32(step), i)
 	CMPQ(i, n)
-	JLT(LabelRef("loop"))
+	JLT(LabelRef(label))
 }
 
 // finish ends a kernel that has used vectors wider than 128 bits.

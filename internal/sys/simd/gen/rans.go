@@ -14,8 +14,11 @@ const (
 	tileLaneSize = 4 * 64
 )
 
-// less is a predicate of VPCMPUD.
-const less = U8(1)
+// Predicates of VPCMPUD.
+const (
+	less    = U8(1)
+	unequal = U8(4)
+)
 
 // dwords defines a constant vector of 32-bit lanes.
 func dwords(name string, lane func(i int) int) Mem {
@@ -76,8 +79,10 @@ func gather(instruction func(_, _, _ Op), table, index Register, size uint8) Vec
 type lanes struct {
 	high, low VecVirtual
 	at, end   VecVirtual
-	word      VecVirtual // the one at at, loaded ahead
 	one       VecVirtual
+
+	words        Register
+	word, wordAt Mem // what is loaded ahead, and from where
 }
 
 // shiftRight drops the states' n lowest bits, at most 32.
@@ -92,19 +97,25 @@ func (l *lanes) lowBits(n VecVirtual) VecVirtual {
 	return apply(VPANDD, l.low, apply(VPSUBD, l.one, apply(VPSLLVD, n, l.one)))
 }
 
-// hungry returns the lanes that need a word and have one left.
-func (l *lanes) hungry() OpmaskVirtual {
-	k := K()
-	VPCMPUD(less, l.end, l.at, k)
-	VPTESTNMD(l.high, l.high, k, k)
-	return k
+// loadWords loads every lane's next word.
+func (l *lanes) loadWords() {
+	VMOVDQU32(gather(VPGATHERDD, l.words, l.at, 4), l.word)
+	VMOVDQU32(l.at, l.wordAt)
 }
 
-// refill shifts a word into the states of those lanes.
-func (l *lanes) refill(k OpmaskVirtual) {
-	VMOVDQA32(l.low, k, l.high)
-	VMOVDQA32(l.word, k, l.low)
-	VPADDD(l.one, l.at, k, l.at)
+// refill shifts a word into each state that is low and has one left.
+func (l *lanes) refill(label string) {
+	hungry, stale := K(), K()
+	VPCMPUD(less, l.end, l.at, hungry)
+	VPTESTNMD(l.high, l.high, hungry, hungry)
+	VPCMPUD(unequal, l.wordAt, l.at, stale)
+	KTESTW(hungry, stale)
+	JZ(LabelRef(label))
+	l.loadWords()
+	Label(label)
+	VMOVDQA32(l.low, hungry, l.high)
+	VMOVDQU32(l.word, hungry, l.low)
+	VPADDD(l.one, l.at, hungry, l.at)
 }
 
 // advance sets each state x to freq*(x>>precision) + offset. With x>>precision
@@ -121,36 +132,49 @@ func (l *lanes) advance(freq, offset, precision, mask, thirtyTwo VecVirtual) {
 }
 
 func step(p pairings) {
-	TEXT("stepAVX512", NOSPLIT, "func(l, t *struct{}, views *[32]uint32, out, predictor, context *[64]uint32, n int)")
+	TEXT("stepAVX512", NOSPLIT, "func(l, t *struct{}, views *[32]uint32, out, predictor, context *[64]uint32, n int, loadWords bool)")
 	state, t, views := argument("l"), argument("t"), argument("views")
 	out, predictor, context := argument("out"), argument("predictor"), argument("context")
-	words, packed := load(field(state, "Lanes_Words")), load(field(t, "Tables_Packed"))
-	slots, symbols := load(field(t, "Tables_Slots")), load(field(t, "Tables_Symbols"))
+	words, packed := load(field(state, "Lanes_Words")), load(field(t, "Tables_packed"))
+	slots, symbols := load(field(t, "Tables_slots")), load(field(t, "Tables_symbols"))
+	loadWords := Load(Param("loadWords"), GP8())
 	constant := func(value uint32) VecVirtual {
 		r := GP32()
 		MOVL(U32(value), r)
 		return apply(VPBROADCASTD, r)
 	}
 	one, thirtyTwo, low4, low8, low12 := constant(1), constant(32), constant(0xf), constant(0xff), constant(0xfff)
-	classOf := byteTable(field(t, "Tables_Classes"))
-	contextShift, elementMask := apply(VPBROADCASTD, field(t, "Tables_ContextShift")), apply(VPBROADCASTD, field(t, "Tables_ElementMask"))
+	classOf := byteTable(field(t, "Tables_classes"))
+	contextShift, elementMask := apply(VPBROADCASTD, field(t, "Tables_contextShift")), apply(VPBROADCASTD, field(t, "Tables_elementMask"))
 
-	loop(argument("n"), 16, func(i GPVirtual) {
+	// Gathers take long, and the processor cannot see far past one. So those of
+	// all lanes are prepared first.
+	n, precisions, slotsOf := argument("n"), AllocLocal(rowSize), AllocLocal(rowSize)
+	namedLoop("find", n, 16, func(i GPVirtual) {
+		x := field(state, "Lanes_States").Idx(i, 8)
+		view := classOf(apply(VPSRLVD, contextShift, vector(at(context, 0).Idx(i, 4))))
+		VPERMI2D(at(views, 64), vector(at(views, 0)), view)
+		precision := apply(VPANDD, low4, view)
+		l := lanes{low: permute(p.evens, vector(x), vector(x.Offset(64))), one: one}
+		VMOVDQU32(apply(VPADDD, apply(VPSRLD, U8(4), view), l.lowBits(precision)), slotsOf.Idx(i, 4))
+		VMOVDQU32(precision, precisions.Idx(i, 4))
+	})
+
+	loop(n, 16, func(i GPVirtual) {
 		lane := func(m Mem) Mem { return m.Idx(i, 4) }
 		x := field(state, "Lanes_States").Idx(i, 8)
 		first, second := vector(x), vector(x.Offset(64))
 		l := lanes{
 			low: permute(p.evens, first, second), high: permute(p.odds, first, second),
 			at: vector(lane(field(state, "Lanes_At"))), end: vector(lane(field(state, "Lanes_End"))), one: one,
+			words: words, word: lane(field(state, "Lanes_word")), wordAt: lane(field(state, "Lanes_wordAt")),
 		}
-		l.word = gather(VPGATHERDD, words, l.at, 4)
-
-		Comment("Find each lane's table, and its slot there.")
-		view := classOf(apply(VPSRLVD, contextShift, vector(lane(at(context, 0)))))
-		VPERMI2D(at(views, 64), vector(at(views, 0)), view)
-		precision := apply(VPANDD, low4, view)
+		slot, precision := vector(lane(slotsOf)), vector(lane(precisions))
 		mask := apply(VPSUBD, one, apply(VPSLLVD, precision, one))
-		slot := apply(VPADDD, apply(VPSRLD, U8(4), view), apply(VPANDD, mask, l.low))
+		TESTB(loadWords, loadWords)
+		JZ(LabelRef("ready"))
+		l.loadWords()
+		Label("ready")
 		value := ZMM()
 
 		Comment("One entry has all of a byte's symbol, unless that has extra bits.")
@@ -161,7 +185,7 @@ func step(p pairings) {
 		KORTESTW(missing, missing)
 		JNZ(LabelRef("general"))
 		l.advance(apply(VPSRLD, U8(20), entry), apply(VPANDD, low12, apply(VPSRLD, U8(8), entry)), precision, mask, thirtyTwo)
-		l.refill(l.hungry())
+		l.refill("byteLoaded")
 		VMOVDQA32(entry, value)
 		JMP(LabelRef("store"))
 
@@ -172,21 +196,14 @@ func step(p pairings) {
 		first, second = gather(VPGATHERDQ, symbols, index.AsY(), 8), gather(VPGATHERDQ, symbols, upper, 8)
 		base, details := permute(p.evens, first, second), permute(p.odds, first, second)
 		l.advance(apply(VPSRLD, U8(16), details), apply(VPANDD, low12, entry), precision, mask, thirtyTwo)
-		refilled := l.hungry()
-		l.refill(refilled)
+		l.refill("symbolLoaded")
 
-		Comment("Take the extra bits. Seldom does a lane need a second word for them.")
+		Comment("Take the extra bits.")
 		bits := apply(VPANDD, low8, details)
 		VPSLLVD(apply(VPANDD, low8, apply(VPSRLD, U8(8), details)), l.lowBits(bits), value)
 		VPADDD(base, value, value)
 		l.shiftRight(bits, thirtyTwo)
-		hungry := l.hungry()
-		VPTESTMD(bits, bits, hungry, hungry)
-		KTESTW(hungry, refilled)
-		JZ(LabelRef("loaded"))
-		VMOVDQA32(gather(VPGATHERDD, words, l.at, 4), l.word)
-		Label("loaded")
-		l.refill(hungry)
+		l.refill("extraLoaded")
 
 		Label("store")
 		VPADDD(lane(at(predictor, 0)), value, value)
