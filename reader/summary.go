@@ -3,7 +3,7 @@ package reader
 import (
 	"context"
 
-	"github.com/larderdb/larder/internal/dataset/catalog"
+	"github.com/larderdb/larder/internal/dataset/ledger"
 	"github.com/larderdb/larder/internal/dataset/record"
 	"github.com/larderdb/larder/internal/sys/vfs"
 )
@@ -19,7 +19,7 @@ type summary struct {
 	Clean bool
 	// Edited is set if an edit made the store.
 	Edited   bool
-	Previous catalog.Previous
+	Previous ledger.Previous
 
 	// description is nil for a shard in an object store that has not been asked.
 	description *description

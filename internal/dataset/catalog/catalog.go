@@ -29,21 +29,8 @@ const (
 	metadataPrefix = kv.ReservedPrefix + "metadata/"
 )
 
-// PreviousKey is the key of the record that holds a shard's [Previous].
-const PreviousKey = kv.ReservedPrefix + "previous"
-
-// Previous says how many records a rolling writer's last shard had when it was closed. It
-// proves that a copy of that shard is whole.
-type Previous struct {
-	ID      string `json:"id"`
-	Records int    `json:"records"`
-}
-
-// Record returns the record that holds p.
-func (p Previous) Record() kv.Record {
-	r, _ := jsonRecord(PreviousKey, p) // its types cannot fail
-	return r
-}
+// PreviousKey is [ledger.PreviousKey].
+const PreviousKey = ledger.PreviousKey
 
 // Recipe says how an encoding was made, so that a later writer can tell whether
 // it is the one that it would make. Decoding does not need it.
@@ -74,7 +61,7 @@ type Catalog struct {
 	// Metadata is replaced, never changed, so it may be shared.
 	Metadata map[string]string
 	// Previous is zero unless a writer rolled to this store.
-	Previous Previous
+	Previous ledger.Previous
 	// HasLineage is set if there is a record under [ledger.LineageKey].
 	HasLineage bool
 

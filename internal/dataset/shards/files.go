@@ -152,10 +152,11 @@ func (fileDriver) Remove(ctx context.Context, paths ...string) error {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
+		// The index goes first, so that no crash leaves it behind. There may be none.
+		_ = fsys.Remove(path + logindex.Suffix)
 		if err := removeStore(fsys, path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
-		_ = fsys.Remove(path + logindex.Suffix) // there may be none
 	}
 	dir, _ := vfs.Split(paths[0])
 	return fsys.SyncDir(dir)

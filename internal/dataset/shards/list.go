@@ -107,6 +107,8 @@ func (f *Folder) listObjects(ctx context.Context) (Listing, error) {
 	file, err := f.driver.Stat(ctx, f.Path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return Listing{}, fmt.Errorf("%s: no shard has this prefix: %w", f.Path, fs.ErrNotExist)
+	} else if errors.Is(err, fs.ErrPermission) { // a policy for PREFIX/* does not cover PREFIX itself
+		return Listing{}, fmt.Errorf("%s: no shard has this prefix, and the credentials may read no object of this name: %w", f.Path, fs.ErrNotExist)
 	} else if err != nil {
 		return Listing{}, err
 	}

@@ -10,7 +10,6 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/larderdb/larder/internal/dataset/catalog"
 	"github.com/larderdb/larder/internal/dataset/ledger"
 	"github.com/larderdb/larder/internal/store"
 	"github.com/larderdb/larder/internal/store/seal"
@@ -41,7 +40,7 @@ type roller struct {
 	serial   int          // of the newest shard
 	size     int64        // of current, about
 	reserved []kv.Record  // which every shard repeats, so that it stands by itself
-	previous catalog.Previous
+	previous ledger.Previous
 	earlier  earlier
 	failed   error
 	closed   bool
@@ -90,7 +89,7 @@ func (r *roller) count(records []kv.Record) {
 func (r *roller) remember(records []kv.Record) {
 	for _, record := range records {
 		if seal.IsReserved(record.Key) {
-			if key := string(record.Key); key == catalog.PreviousKey || key == ledger.LineageKey {
+			if key := string(record.Key); key == ledger.PreviousKey || key == ledger.LineageKey {
 				continue // it speaks of one shard only
 			}
 			r.reserved = append(r.reserved, kv.Record{Key: bytes.Clone(record.Key), Value: bytes.Clone(record.Value)})
@@ -116,7 +115,7 @@ func (r *roller) seal() (err error) {
 	if err != nil {
 		return err
 	}
-	r.previous = catalog.Previous{ID: shard.Info().ID, Records: shard.Len()}
+	r.previous = ledger.Previous{ID: shard.Info().ID, Records: shard.Len()}
 	r.sealedRecords += e.Records
 	r.sealedBytes += e.Size
 	r.unsealed = false
