@@ -17,7 +17,7 @@ import (
 	"time"
 )
 
-// Settings say where remote shards are cached and how long a server may take.
+// Settings say where remote shards are cached and how servers are asked.
 // A zero field is taken from its environment variable, or else has its default.
 type Settings struct {
 	// CacheDir (LARDER_CACHE_DIR) is the local folder for shards, which processes
@@ -29,6 +29,12 @@ type Settings struct {
 	// Timeout (LARDER_REMOTE_TIMEOUT, as in "90s") is how long a server may stay
 	// silent, and how long a failing request is retried. The default is 30 s.
 	Timeout time.Duration
+	// PublicBuckets (LARDER_S3_PUBLIC_BUCKETS) names the buckets that are asked
+	// without credentials, as in "mnist,open-games". A "*" stands for all.
+	PublicBuckets string
+	// RequesterPaysBuckets (LARDER_S3_REQUESTER_PAYS_BUCKETS) names, in the same way,
+	// the buckets whose requests and transfers the caller agrees to pay for.
+	RequesterPaysBuckets string
 }
 
 var configured atomic.Pointer[Settings]
@@ -42,12 +48,14 @@ func Configure(s Settings) error {
 	return nil
 }
 
-// Current returns the settings in force, with every field filled in.
+// Current returns the settings in force, with the defaults filled in.
 func Current() (Settings, error) {
 	var s Settings
 	if c := configured.Load(); c != nil {
 		s = *c
 	}
+	s.PublicBuckets = cmp.Or(s.PublicBuckets, os.Getenv("LARDER_S3_PUBLIC_BUCKETS"))
+	s.RequesterPaysBuckets = cmp.Or(s.RequesterPaysBuckets, os.Getenv("LARDER_S3_REQUESTER_PAYS_BUCKETS"))
 	var err error
 	if s.CacheSize == 0 {
 		text := cmp.Or(os.Getenv("LARDER_CACHE_SIZE"), "10GB")

@@ -25,7 +25,7 @@ func Isolate(t testing.TB) {
 func isolate(setenv func(name, value string), dir, endpoint string) error {
 	for _, variable := range os.Environ() {
 		name, _, _ := strings.Cut(variable, "=")
-		if strings.HasPrefix(name, "AWS_") || strings.HasPrefix(name, "HADOOP_") {
+		if strings.HasPrefix(name, "AWS_") || strings.HasPrefix(name, "HADOOP_") || strings.HasPrefix(name, "LARDER_S3_") {
 			setenv(name, "") // to have it restored
 			if err := os.Unsetenv(name); err != nil {
 				return err
