@@ -80,7 +80,7 @@ func (c cache) pin(ctx context.Context, entry string) (pin io.Closer, err error)
 }
 
 func lockPin(entry string, exclusive bool) (io.Closer, error) {
-	f, err := os.OpenFile(entry+pinSuffix, os.O_RDONLY|os.O_CREATE, 0o666)
+	f, err := openPin(entry+pinSuffix, exclusive)
 	if err != nil {
 		return nil, err
 	}
@@ -94,6 +94,17 @@ func lockPin(entry string, exclusive bool) (io.Closer, error) {
 	}
 	_ = f.Close()
 	return nil, err
+}
+
+// openPin opens a pin as its lock needs: NFS gives an exclusive one only on a file that is
+// open for writing. A local disk gives it on any, such as another user's in a shared cache.
+func openPin(path string, exclusive bool) (*os.File, error) {
+	if exclusive {
+		if f, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o666); !errors.Is(err, fs.ErrPermission) {
+			return f, err
+		}
+	}
+	return os.OpenFile(path, os.O_RDONLY|os.O_CREATE, 0o666)
 }
 
 // await repeats lock while another process briefly holds what it wants.

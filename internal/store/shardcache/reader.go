@@ -47,7 +47,7 @@ type version struct {
 }
 
 // Reader reads a Source. It is a [store.Reader], a [store.Prefetcher], a
-// [store.KeyFinder] and a [kv.Refresher].
+// [store.KeyFinder], a [store.FileStater] and a [kv.Refresher].
 type Reader struct {
 	src   Source
 	opts  kv.ReadOptions
@@ -85,6 +85,14 @@ func (r *Reader) Len() int { return r.current().records }
 
 // Info describes the remote shard.
 func (r *Reader) Info() kv.Info { return r.current().Info }
+
+// FileState is that of the remote file. An object has none, and is always whole.
+func (r *Reader) FileState() store.FileState {
+	if far, ok := r.src.Far.(store.FileStater); ok {
+		return far.FileState()
+	}
+	return store.FileState{Clean: true}
+}
 
 // Source returns the shard as the reader now sees it.
 func (r *Reader) Source() Source {
