@@ -26,6 +26,8 @@ import larder
 
 # A large record is this many images.
 LARGE = 140
+# The first touch of each mapped page is a fault, which later epochs do not pay.
+WARM_UP_SECONDS = 1.5
 
 
 def stored(peer: Peer, data: Data, scratch: Path) -> Path:
@@ -104,6 +106,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folders = {peer: stored(peer, data, args.keep or Path(scratch)) for peer in versions}
         epochs = {} if args.cold else {peer: peer.read(data, folder) for peer, folder in folders.items()}
+        for epoch in epochs.values():
+            rate(epoch, 0, WARM_UP_SECONDS)
         rates: dict[Peer, list[float]] = {peer: [] for peer in folders}
         for seed, (peer, folder) in itertools.product(range(args.rounds), folders.items()):
             if args.cold:

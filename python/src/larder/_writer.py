@@ -1,12 +1,19 @@
 """Appends samples to a dataset."""
 
+import atexit
+import contextlib
 import os
+import sys
+import threading
+import time
+import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from larder import _engine
+from larder._backlog import Backlog, SeenKeys
 from larder._schema import Field, dtype_name, from_engine
 from larder._state import integer, whole
 
@@ -15,6 +22,9 @@ if TYPE_CHECKING:
 
 Key = str | bytes | None
 Declared = Iterable[Field] | Mapping[str, Any]
+
+# A put that comes later than this after the last is not held back: beside such a pause, a call costs little.
+_HURRY_SECONDS = 0.001
 
 
 def writer(
@@ -63,7 +73,8 @@ def writer(
         "precision": {name: dtype_name(dtype) for name, dtype in (precision or {}).items()},
         "overwrite": bool(overwrite),
     }
-    return Writer(path, _engine.create("writer.open", args)[0])
+    handle, reply = _engine.create("writer.open", args)
+    return Writer(path, handle, **reply.value)
 
 
 def writer_settings(
@@ -108,13 +119,19 @@ def _texts(what: str, entries: Mapping[str, str]) -> dict[str, str]:
 
 
 class BaseWriter:
-    """What every kind of writer has. Its Go object needs the methods Flush and Close."""
+    """What every kind of writer has. Its Go object needs the methods Flush and Close.
+
+    Like a file, it is closed when it is dropped and when Python ends.
+    """
+
+    _open: _engine.Handle | None = None
 
     def __init__(self, path: str | os.PathLike[str], handle: _engine.Handle) -> None:
         self.path = _engine.located(path)
         """The absolute path, or the URL."""
-        self._open: _engine.Handle | None = handle.only_here(f"the writer of {self.path!r}")
+        self._open = handle.only_here(f"the writer of {self.path!r}")
         self._process = os.getpid()
+        _writers.add(self)
 
     @property
     def _handle(self) -> _engine.Handle:
@@ -129,8 +146,13 @@ class BaseWriter:
     def close(self) -> None:
         """Flush, and release the store. It is safe to call twice, and does nothing to the writer of a parent process."""
         handle, self._open = self._open, None
-        if handle and self._process == os.getpid():
+        # By the time that Python tears down its objects, the engine has closed all writers.
+        if handle and self._process == os.getpid() and not sys.is_finalizing():
             handle.call("close")
+
+    def __del__(self) -> None:
+        if self._open and self._open.is_live:
+            self.close()
 
     def __enter__(self) -> "Self":
         return self
@@ -148,9 +170,47 @@ class Writer(BaseWriter):
     What is given is copied at once. A sample that is refused raises from the call that gave it, and the writer goes on.
     """
 
+    def __init__(self, path: str | os.PathLike[str], handle: _engine.Handle, *, binfile: bool, empty: bool) -> None:
+        super().__init__(path, handle)
+        # Guards what follows.
+        self._lock = threading.RLock()
+        # Other backends have rules of their own for keys, so only a BinFile gets a backlog, once it has a schema.
+        self._wants_backlog = binfile
+        self._backlog: Backlog | None = None
+        self._keys = SeenKeys() if binfile and empty else None
+        self._last_put = 0.0
+
     def put(self, key: Key, sample: Mapping[str, Any]) -> None:
         """Append one sample. The key may be None."""
-        self._handle.call("writer.put", None, {"key": _key(key)}, _engine.sample(sample))
+        handle, key = self._live_handle(), key if type(key) is bytes else _key(key)
+        with self._lock:
+            is_new = not key or (self._keys is not None and self._keys.add(key))
+            backlog, now = self._backlog, time.monotonic()
+            in_a_hurry, self._last_put = now - self._last_put < _HURRY_SECONDS, now
+            if backlog and is_new and in_a_hurry and self._open and backlog.add(key, sample):
+                if backlog.is_full:
+                    backlog.send(handle)
+                return
+        # Without the lock, the engine encodes the samples of several threads at once.
+        self._call("writer.put", None, {"key": key}, _engine.sample(sample))
+        if self._wants_backlog:
+            with self._lock:
+                self._backlog, self._wants_backlog = self._backlog or Backlog(tuple(self.schema.values())), False
+
+    def _live_handle(self) -> _engine.Handle:
+        """Return the handle, or raise if this process cannot use it. A forked child must not wait for the lock."""
+        handle = self._handle
+        if not handle.is_live:
+            handle.call("flush")  # This fails, and says why.
+        return handle
+
+    def _call(self, operation: str, *args: Any) -> _engine.Reply:
+        """Make a call, after all that was put before it."""
+        handle = self._live_handle()
+        with self._lock:
+            if self._backlog:
+                self._backlog.send(handle)
+        return handle.call(operation, *args)
 
     def put_batch(self, fields: Mapping[str, Any], keys: Sequence[Key] | None = None) -> None:
         """Append many samples, all or none, also across a crash.
@@ -162,11 +222,30 @@ class Writer(BaseWriter):
             raise TypeError(f"keys is a list with a key for each sample, not {keys!r}")
         if keys is not None and len(keys) != count:
             raise ValueError(f"there are {len(keys)} keys for {count} samples")
-        self._handle.call("writer.put_batch", None, {"keys": [] if keys is None else list(map(_key, keys))}, entries)
+        if keys is not None:
+            with self._lock:
+                self._keys = None  # Noting each would cost more than storing it.
+            keys = list(keys) if set(map(type, keys)) == {bytes} else list(map(_key, keys))
+        self._call("writer.put_batch", None, {"keys": keys or []}, entries)
+
+    def flush(self) -> None:
+        """Return once all that was put would survive a power cut, and live readers can see it."""
+        self._call("flush")
+
+    def close(self) -> None:
+        """Flush, and release the store. It is safe to call twice, and does nothing to the writer of a parent process."""
+        if not (self._open and self._open.is_live):
+            return super().close()
+        with self._lock:
+            try:
+                if self._backlog and self._open:
+                    self._backlog.send(self._open)
+            finally:
+                super().close()
 
     def add_metadata(self, entries: Mapping[str, str]) -> None:
         """Store text with the dataset. An entry replaces an earlier one of the same name."""
-        self._handle.call("writer.add_metadata", _texts("metadata", entries))
+        self._call("writer.add_metadata", _texts("metadata", entries))
 
     @property
     def metadata(self) -> dict[str, str]:
@@ -177,6 +256,16 @@ class Writer(BaseWriter):
     def schema(self) -> dict[str, Field]:
         """The fields, by name. There are none until they are declared or a sample is put."""
         return {field.name: field for field in from_engine(self._handle.call("writer.schema").value)}
+
+
+_writers: "weakref.WeakSet[BaseWriter]" = weakref.WeakSet()
+
+
+@atexit.register  # After the engine's own hook, and so run before it.
+def _close_writers() -> None:
+    with contextlib.ExitStack() as all_of_them:  # One that fails does not stop the others.
+        for each in list(_writers):
+            all_of_them.callback(each.__del__)
 
 
 def _key(key: Key) -> bytes:

@@ -4,6 +4,8 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"os"
+	"strings"
 )
 
 // call is one request from Python, and the reply that is being made for it.
@@ -87,6 +89,22 @@ func (c *call) keep(object any) {
 type filePath []byte
 
 func init() {
+	// Credentials and endpoints may be set after the engine has started.
+	function("engine.environment", func(c *call, _ none) (any, error) {
+		wanted := map[string]string{}
+		for _, entry := range c.texts("entries") {
+			name, value, _ := strings.Cut(entry, "=")
+			wanted[name] = value
+			_ = os.Setenv(name, value) // Python has set the same
+		}
+		for _, entry := range os.Environ() {
+			name, _, _ := strings.Cut(entry, "=")
+			if _, ok := wanted[name]; !ok {
+				_ = os.Unsetenv(name)
+			}
+		}
+		return nil, nil
+	})
 	// This shows leaks.
 	function("engine.objects", func(c *call, _ none) (any, error) {
 		c.server.mu.Lock()

@@ -13,11 +13,12 @@ import (
 	"slices"
 )
 
-// A request is six little-endian words: its target, its result, the bytes of memory
-// that it uses, and the sizes of the operation's name, the arguments and the layout,
-// which follow. A reply is four: whether it is a failure, the bytes of memory that
-// are used by now, and the sizes of the result and the layout, which follow.
-const requestWords = 6
+// A request is seven little-endian words: its target, its result, the bytes of memory
+// that it uses, the sizes of the operation's name, the arguments and the layout, which
+// follow, and how many releases must be done first. A reply is four: whether it is a
+// failure, the bytes of memory that are used by now, and the sizes of the result and
+// the layout, which follow.
+const requestWords = 7
 
 // channel serves the calls that come down one pipe, one after another.
 type channel struct {
@@ -72,6 +73,10 @@ func (ch *channel) read() (name, args, layout []byte, err error) {
 	c := &ch.call
 	c.target, c.result, c.used = uint64(words[0]), uint64(words[1]), words[2]
 	c.sent, c.sendErr = c.sent[:0], nil
+
+	if releases := words[6]; releases > 0 {
+		c.server.settle(releases)
+	}
 
 	argsAt := len(header) + words[3]
 	layoutAt := argsAt + words[4]

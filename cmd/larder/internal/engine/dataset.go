@@ -86,10 +86,10 @@ const absent = -1
 
 // find sends the number of the record that has each of the call's keys.
 func find(c *call, source interface{ Number(string) (int, error) }, _ none) (any, error) {
-	keys := c.array("keys")
-	numbers := make([]int, keys.Len())
-	for i := range numbers {
-		number, err := source.Number(string(keys.Item(i)))
+	keys := c.texts("keys")
+	numbers := make([]int, len(keys))
+	for i, key := range keys {
+		number, err := source.Number(key)
 		if errors.Is(err, kv.ErrNotFound) {
 			number = absent
 		} else if err != nil {

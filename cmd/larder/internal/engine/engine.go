@@ -53,14 +53,15 @@ const (
 
 // server is the state of one engine.
 type server struct {
-	// closing counts the objects that are being closed.
-	closing sync.WaitGroup
-
-	// mu guards the maps. Cancelling a channel and keeping an object both hold it, so
+	// mu guards what follows. Cancelling a channel and keeping an object both hold it, so
 	// that an object is never kept after Python has given up on the call that made it.
 	mu       sync.Mutex
 	objects  map[uint64]any
 	channels map[uint64]context.CancelFunc
+	// releases counts Python's orders to release, and closing the objects that are being
+	// closed. changed is signalled when either moves.
+	releases, closing int
+	changed           sync.Cond
 }
 
 // Serve greets Python, and serves it until it has gone. Then it closes all objects.
@@ -71,6 +72,7 @@ func Serve(orders *os.File, greeting io.Writer, release string) error {
 		return err
 	}
 	s := &server{objects: map[uint64]any{}, channels: map[uint64]context.CancelFunc{}}
+	s.changed.L = &s.mu
 	defer s.shutDown()
 
 	ended := make(chan error, 1)
@@ -104,6 +106,8 @@ func (s *server) obey(orders *os.File) error {
 			s.cancelLocked(o.Number)
 		case releaseObject:
 			s.releaseLocked(o.Number)
+			s.releases++
+			s.changed.Broadcast()
 		}
 		s.mu.Unlock()
 	}
@@ -120,24 +124,42 @@ func (s *server) cancelLocked(channel uint64) {
 // of a failure: Python calls an operation to close what it must hear about.
 func (s *server) releaseLocked(number uint64) {
 	if closer, ok := s.objects[number].(io.Closer); ok {
-		s.closing.Go(func() { _ = closer.Close() })
+		s.closing++
+		go func() {
+			_ = closer.Close()
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			s.closing--
+			s.changed.Broadcast()
+		}()
 	}
 	delete(s.objects, number)
+}
+
+// settle waits until that many of Python's releases have come, and all is closed. Then
+// the stores that Python has let go of are no longer locked.
+func (s *server) settle(releases int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for s.releases < releases || s.closing > 0 {
+		s.changed.Wait()
+	}
 }
 
 // shutDown cancels all calls and closes all objects.
 func (s *server) shutDown() {
 	s.mu.Lock()
-	defer s.mu.Unlock()
 	for number := range s.channels {
 		s.cancelLocked(number)
 	}
 	for number := range s.objects {
 		s.releaseLocked(number)
 	}
+	s.mu.Unlock()
+
 	closed := make(chan struct{})
 	go func() {
-		s.closing.Wait()
+		s.settle(0)
 		close(closed)
 	}()
 	select {

@@ -50,6 +50,8 @@ type epoch struct {
 	index  int
 	cancel context.CancelFunc
 	stop   func()
+	// reused is the Batch that the loop will fill next, if it has only one.
+	reused *reader.Batch
 }
 
 func openEpoch(c *call, r *reading, args struct {
@@ -80,10 +82,7 @@ func readEpoch(c *call, e *epoch, args struct{ Index, Most int }) (any, error) {
 
 	var repeats []int
 	for began := time.Now(); len(repeats) < args.Most && c.used < replyBytes; {
-		b, err, ok := e.next()
-		if !ok {
-			err = fmt.Errorf("%w: the epoch has no batch %d", errProtocol, e.index)
-		}
+		n, err := e.sendNextLocked(c)
 		if err != nil {
 			e.stopLocked()
 			if len(repeats) > 0 {
@@ -91,16 +90,34 @@ func readEpoch(c *call, e *epoch, args struct{ Index, Most int }) (any, error) {
 			}
 			return nil, err
 		}
-		c.sendBatch(b, e.reading.fields)
-		c.sendArray("numbers", intTensor(b.Numbers()))
-		c.endPart()
-		repeats = append(repeats, b.Repeats())
-		e.index++
+		repeats = append(repeats, n)
 		if time.Since(began) > replyTime {
 			break
 		}
 	}
 	return repeats, nil
+}
+
+// sendNextLocked sends the loop's next batch, and returns how many repeats it has.
+func (e *epoch) sendNextLocked(c *call) (repeats int, err error) {
+	if e.reused != nil {
+		defer e.reading.lendMemory(c, e.reused, e.state.Size)()
+	}
+	b, err, ok := e.next()
+	if !ok {
+		err = fmt.Errorf("%w: the epoch has no batch %d", errProtocol, e.index)
+	}
+	if err != nil {
+		return 0, err
+	}
+	c.sendBatch(b, e.reading.fields)
+	c.sendArray("numbers", intTensor(b.Numbers()))
+	c.endPart()
+	e.index++
+	if e.options.Workers <= 1 {
+		e.reused = b
+	}
+	return b.Repeats(), nil
 }
 
 // seekLocked starts a loop at a batch.
@@ -117,7 +134,7 @@ func (e *epoch) stopLocked() {
 	if e.next != nil {
 		e.cancel()
 		e.stop()
-		e.next = nil
+		e.next, e.reused = nil, nil
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 
 	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/format/tensor"
+	"github.com/larderdb/larder/writer"
 )
 
 // What the methods in this file return lies in the shared memory, and is valid until
@@ -49,6 +50,16 @@ func (c *call) ints(name string) ([]int, error) {
 	return asInts(t.Bytes()), nil
 }
 
+// texts returns copies of the items in a named array of text or bytes, or nil if it has none.
+func (c *call) texts(name string) (texts []string) {
+	t := c.array(name)
+	for rest, i := string(t.Bytes()), 0; i < t.Len(); i++ {
+		size := len(t.Item(i))
+		texts, rest = append(texts, rest[:size]), rest[size:]
+	}
+	return texts
+}
+
 // fieldAt returns a tensor of a field. Plain Python numbers take the dtype that the
 // schema has for the field, and so does float32 for bfloat16, which NumPy lacks.
 func (c *call) fieldAt(name string, p placed, schema format.Schema) (tensor.Tensor, error) {
@@ -85,52 +96,73 @@ func (c *call) sample(schema format.Schema) (sample format.Sample, err error) {
 	return sample, nil
 }
 
-// samples returns the fields that Python sent as columns, record by record. Python
-// has checked that they are equally long. The schema is used as by [call.sample].
-func (c *call) samples(schema format.Schema) (samples []format.Sample, err error) {
+// columns returns the call's fields as those of many records. Python has checked that
+// they are equally long. The schema is used as by [call.sample].
+func (c *call) columns(schema format.Schema) (columns writer.Columns, err error) {
+	columns = make(writer.Columns, len(c.received))
 	for _, e := range c.received {
-		if e.Form == formArray {
+		var column writer.Column
+		switch e.Form {
+		case formTensor:
+			column.Values, err = c.fieldAt(e.Name, e.Tensors[0], schema)
+		case formRagged:
+			column.Rows, err = c.raggedRows(e, schema)
+		case formRows:
+			column.Rows, err = c.separateRows(e, schema)
+		default:
 			continue
 		}
-		rows, err := c.rows(e, schema)
 		if err != nil {
 			return nil, err
 		}
-		for len(samples) < len(rows) {
-			samples = append(samples, make(format.Sample, len(c.received)))
-		}
-		for i, row := range rows {
-			samples[i][e.Name] = row
-		}
+		columns[e.Name] = column
 	}
-	return samples, nil
+	return columns, nil
 }
 
-// rows returns each record's tensor of a column.
-func (c *call) rows(e entry, schema format.Schema) (rows []tensor.Tensor, err error) {
-	if e.Form == formRows {
-		rows = make([]tensor.Tensor, len(e.Tensors))
-		for i, p := range e.Tensors {
-			if rows[i], err = c.fieldAt(e.Name, p, schema); err != nil {
-				return nil, fmt.Errorf("sample %d of the batch: %w", i, err)
-			}
-		}
-		return rows, nil
+// samples is [call.columns], record by record.
+func (c *call) samples(schema format.Schema) ([]format.Sample, error) {
+	columns, err := c.columns(schema)
+	if err != nil {
+		return nil, err
 	}
+	n, err := columns.Len()
+	samples := make([]format.Sample, n)
+	for i := range samples {
+		samples[i] = make(format.Sample, len(columns))
+		setRow(samples[i], columns, i)
+	}
+	return samples, err
+}
+
+// setRow makes sample record i of the columns.
+func setRow(sample format.Sample, columns writer.Columns, i int) {
+	for name, column := range columns {
+		if column.Rows != nil {
+			sample[name] = column.Rows[i]
+		} else {
+			sample[name] = column.Values.Row(i)
+		}
+	}
+}
+
+func (c *call) separateRows(e entry, schema format.Schema) (rows []tensor.Tensor, err error) {
+	rows = make([]tensor.Tensor, len(e.Tensors))
+	for i, p := range e.Tensors {
+		if rows[i], err = c.fieldAt(e.Name, p, schema); err != nil {
+			return nil, fmt.Errorf("sample %d of the batch: %w", i, err)
+		}
+	}
+	return rows, nil
+}
+
+func (c *call) raggedRows(e entry, schema format.Schema) ([]tensor.Tensor, error) {
 	values, err := c.fieldAt(e.Name, e.Tensors[0], schema)
 	if err != nil {
 		return nil, err
 	}
-	if e.Form == formTensor {
-		rows = make([]tensor.Tensor, values.Shape()[0])
-		for i := range rows {
-			rows[i] = values.Row(i)
-		}
-		return rows, nil
-	}
-
 	shapes, start := c.tensorAt(e.Tensors[1]), 0
-	rows = make([]tensor.Tensor, shapes.Shape()[0])
+	rows := make([]tensor.Tensor, shapes.Shape()[0])
 	for i := range rows {
 		shape := asInts(shapes.Row(i).Bytes())
 		count, err := tensor.Count(shape)
@@ -139,6 +171,9 @@ func (c *call) rows(e entry, schema format.Schema) (rows []tensor.Tensor, err er
 		}
 		rows[i] = values.Rows(start, start+count).Reshape(shape...)
 		start += count
+	}
+	if start != values.Len() {
+		return nil, fmt.Errorf("field %q: the Ragged has %d values, and its shapes hold %d", e.Name, values.Len(), start)
 	}
 	return rows, nil
 }

@@ -1,11 +1,15 @@
 package engine
 
 import (
+	"cmp"
 	"fmt"
+	"strings"
+	"sync"
 	"sync/atomic"
 
 	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/format/tensor"
+	"github.com/larderdb/larder/internal/store"
 	"github.com/larderdb/larder/kv"
 	"github.com/larderdb/larder/writer"
 )
@@ -14,6 +18,7 @@ func init() {
 	function("writer.open", openWriter)
 	method("writer.put", put)
 	method("writer.put_batch", putBatch)
+	method("writer.put_each", putEach)
 	method("writer.add_metadata", func(_ *call, w *datasetWriter, entries map[string]string) (any, error) {
 		return nil, w.AddMetadata(entries)
 	})
@@ -60,6 +65,10 @@ type datasetWriter struct {
 	*writer.Writer
 	path  string
 	fixed atomic.Pointer[format.Schema] // the schema, once there is one
+
+	// mu guards taken, which counts the samples that putEach has dealt with.
+	mu    sync.Mutex
+	taken int
 }
 
 func openWriter(c *call, args struct {
@@ -81,7 +90,11 @@ func openWriter(c *call, args struct {
 		return nil, err
 	}
 	c.keep(&datasetWriter{Writer: w, path: string(args.Path)})
-	return nil, nil
+
+	// Keys are unique among all shards of one name, so only the first can start empty.
+	info, records := w.Store()
+	empty := records == 0 && (args.Shards == nil || strings.HasSuffix(info.Path, "-000001.bin"))
+	return map[string]bool{"binfile": info.Backend == store.BinFile, "empty": empty}, nil
 }
 
 // schema is [writer.Writer.Schema] without a lock and a copy for each sample.
@@ -105,14 +118,27 @@ func put(c *call, w *datasetWriter, _ none) (any, error) {
 }
 
 func putBatch(c *call, w *datasetWriter, _ none) (any, error) {
-	samples, err := c.samples(w.schema())
+	columns, err := c.columns(w.schema())
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", w.path, err)
 	}
-	keys := c.array("keys") // with no items if there are none
-	records := make([]writer.Record, len(samples))
-	for i, sample := range samples {
-		records[i] = writer.Record{Key: string(keys.Item(i)), Sample: sample}
+	return nil, w.PutColumns(c.texts("keys"), columns)
+}
+
+// putEach appends Python's backlog a sample at a time, as it was put. First is how
+// many samples came in the backlogs before it: after Ctrl-C, Python sends one again.
+func putEach(c *call, w *datasetWriter, args struct{ First int }) (any, error) {
+	columns, err := c.columns(nil)
+	if err != nil {
+		return nil, err
 	}
-	return nil, w.PutBatch(records)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	keys, sample := c.texts("keys"), make(format.Sample, len(columns))
+	for i := max(0, w.taken-args.First); i < len(keys); i++ {
+		setRow(sample, columns, i)
+		err = cmp.Or(err, w.Put(keys[i], sample))
+	}
+	w.taken = max(w.taken, args.First+len(keys))
+	return nil, err
 }

@@ -13,8 +13,9 @@ from larder._engine import layout, system
 from larder._engine.layout import Entry
 from larder._spans import Array
 
-# A request's target, result and bytes of memory, and the sizes of its operation's name, its arguments and its layout.
-_REQUEST = struct.Struct("<6Q")
+# A request's target, result and bytes of memory, the sizes of its operation's name, its arguments and its layout, and
+# how many releases must be done first.
+_REQUEST = struct.Struct("<7Q")
 # Whether a reply is a failure, its bytes of memory, and the sizes of its result and its layout.
 _REPLY = struct.Struct("<4Q")
 
@@ -66,7 +67,7 @@ class Channel:
         """Return whether the channel's memory is worth keeping."""
         return len(self._memory) <= _MAX_KEPT_MEMORY
 
-    def send(self, operation: str, target: int, result: int, args: bytes, entries: Sequence[Entry]) -> None:
+    def send(self, operation: str, target: int, result: int, args: bytes, entries: Sequence[Entry], after: int) -> None:
         """Start a call."""
         text, pieces, used = layout.pack(entries) if entries else (b"", [], 0)
         if used > len(self._memory):
@@ -74,7 +75,7 @@ class Channel:
         for at, data in pieces:
             self._memory[at : at + len(data)] = data
         name = operation.encode()
-        request = _REQUEST.pack(target, result, used, len(name), len(args), len(text)) + name + args + text
+        request = _REQUEST.pack(target, result, used, len(name), len(args), len(text), after) + name + args + text
         try:
             while request:
                 request = request[self._requests.write(request) :]

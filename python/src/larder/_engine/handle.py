@@ -46,7 +46,8 @@ class Pending:
             entries = [*entries, *[Entry(name, "array", [values.tensor(name, each)]) for name, each in arrays.items()]]
         self._channel = engine.take()
         try:
-            self._channel.send(operation, number, result, text, entries)
+            # A function may open a store that this process has just let go of.
+            self._channel.send(operation, number, result, text, entries, 0 if target else engine.releases)
         except BaseException as error:
             self._fail(error)
 
@@ -183,5 +184,11 @@ def located(path: str | os.PathLike[str]) -> str:
 
 
 def file_path(path: str | os.PathLike[str]) -> str:
-    """Return a path or a URL as the argument that the engine takes as a `filePath`."""
-    return base64.b64encode(os.fsencode(located(path))).decode()
+    """Return a path or a URL as the argument that the engine takes as a `filePath`.
+
+    For a URL, the engine is also given this process's present environment, which holds the server's settings.
+    """
+    path = located(path)
+    if not os.path.isabs(path):
+        call("engine.environment", None, {"entries": [f"{name}={value}" for name, value in os.environ.items()]})
+    return base64.b64encode(os.fsencode(path)).decode()

@@ -39,6 +39,8 @@ class Engine:
         """Whether this process can call it."""
         self.numbers = itertools.count(1)
         """Gives each channel and object its number."""
+        self.releases = 0
+        """How many objects have been let go of."""
         self.remaking = threading.RLock()
         """Held to make an object again from its recipe."""
         self._channels: set[Channel] = set()
@@ -96,6 +98,7 @@ class Engine:
     def release(self, number: int) -> None:
         """Let go of an object, without waiting. A finalizer may call this at any moment."""
         self._order(_RELEASE_OBJECT, number)
+        self.releases += 1
 
     def _order(self, kind: int, number: int, files: Sequence[int] = ()) -> None:
         if self.running:

@@ -1,5 +1,6 @@
 """Turns what users give into tensors: NumPy arrays, Python numbers, text, bytes, lists of those, and CPU tensors."""
 
+import struct
 import sys
 from collections.abc import Mapping, Sequence
 from itertools import accumulate
@@ -23,7 +24,7 @@ def sample(fields: Mapping[str, Any]) -> list[Entry]:
 
 
 def columns(fields: Mapping[str, Any]) -> tuple[list[Entry], int]:
-    """Return the fields of many records, for the engine's `call.samples` or `call.sample`, and how many there are."""
+    """Return the fields of many records, for the engine's `call.columns` or `call.sample`, and how many there are."""
     entries, counts = [], {}
     for name, value in _items(fields):
         entry, counts[name] = _column(name, value)
@@ -65,6 +66,12 @@ def tensor(name: str, value: Any) -> Tensor:
         return Tensor(dtype, value.shape, False, _bytes_of(value))
     if isinstance(value, (str, *_BYTES)):
         return _variable(name, [value], ())
+    if isinstance(value, np.generic) and (dtype := _NAMES.get(value.dtype)):
+        return Tensor(dtype, (), False, value.tobytes())
+    if type(value) in _NUMBERS and (dtype := _NAMES.get((array := np.array(value)).dtype)):
+        return Tensor(dtype, (), True, array.tobytes())
+    if isinstance(value, list | tuple) and set(map(type, value)) in ({bytes}, {str}):
+        return _variable(name, value, (len(value),))
     if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
         if value.device.type != "cpu":
             raise TypeError(f"field {name!r} is a tensor on {value.device}; move it with .cpu()")
@@ -104,12 +111,13 @@ def _bytes_of(array: Any) -> bytes | memoryview:
 
 def _variable(name: str, items: Sequence[Any], shape: tuple[int, ...]) -> Tensor:
     """Return a tensor of text or of bytes."""
-    if all(isinstance(item, str) for item in items):
+    kinds = set(map(type, items))
+    if all(issubclass(kind, str) for kind in kinds):
         dtype, encoded = "string", [item.encode(errors="surrogateescape") for item in items]
-    elif all(isinstance(item, _BYTES) for item in items):
-        dtype, encoded = "bytes", list(map(bytes, items))
+    elif all(issubclass(kind, _BYTES) for kind in kinds):
+        dtype, encoded = "bytes", list(items if kinds == {bytes} else map(bytes, items))
     else:
-        kinds = " and ".join(sorted({type(item).__name__ for item in items}))
-        raise TypeError(f"field {name!r} holds {kinds}, and Larder stores numbers of up to 64 bits, text or bytes")
-    offsets = np.array(list(accumulate(map(len, encoded), initial=0)), np.int64)
-    return Tensor(dtype, shape, not items, b"".join([offsets.data, *encoded]))
+        names = " and ".join(sorted(kind.__name__ for kind in kinds))
+        raise TypeError(f"field {name!r} holds {names}, and Larder stores numbers of up to 64 bits, text or bytes")
+    offsets = struct.pack(f"{len(encoded) + 1}q", *accumulate(map(len, encoded), initial=0))
+    return Tensor(dtype, shape, not items, offsets + b"".join(encoded))
