@@ -169,12 +169,24 @@ def test_damage_in_another_backend(tmp_path):
     assert caught.value.path == writer.path
 
 
-@pytest.mark.parametrize("variable", ["LARDER_TEST_S3", "LARDER_TEST_HDFS"])
-def test_servers(variable, tmp_path, monkeypatch):
-    if not os.environ.get(variable):
+def server(scheme, monkeypatch):
+    """Return the URL of a test server. The engine has started already, so it must learn the settings late."""
+    variable = {"s3": "LARDER_TEST_S3_ENDPOINT", "hdfs": "LARDER_TEST_HDFS"}[scheme]
+    if not (address := os.environ.get(variable)):
         missing(f"{variable} does not name a test server")
-    monkeypatch.setenv("LARDER_CACHE", str(tmp_path))
-    url = f"{os.environ[variable]}/python-{os.urandom(6).hex()}"
+    if scheme == "hdfs":
+        return f"hdfs://{address}"
+    monkeypatch.setenv("AWS_ENDPOINT_URL", address)
+    monkeypatch.setenv("AWS_REGION", "us-east-1")
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", os.environ["LARDER_TEST_S3_ACCESS_KEY"])
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", os.environ["LARDER_TEST_S3_SECRET_KEY"])
+    return f"s3://{os.environ['LARDER_TEST_S3_BUCKET']}"
+
+
+@pytest.mark.parametrize("scheme", ["s3", "hdfs"])
+def test_servers(scheme, tmp_path, monkeypatch):
+    monkeypatch.setenv("LARDER_CACHE_DIR", str(tmp_path))
+    url = f"{server(scheme, monkeypatch)}/python-{os.urandom(6).hex()}"
     with larder.writer(url, shards="a") as writer:
         writer.put_batch({"n": range(50)}, [f"k{n}" for n in range(50)])
     ds = larder.open(url)

@@ -113,7 +113,9 @@ class LocalRecords(EngineRecords):
         return run
 
     def _uses_engine(self) -> bool:
-        return self._engine_can_open and self.count > 0 and _engine.available()
+        if self._engine_can_open and not self.handle.is_live:
+            self._engine_can_open = self.count > 0 and _engine.available()
+        return self._engine_can_open
 
     def _refused(self, error: Exception) -> None:
         """Leave a read to NumPy, and all later ones too if the engine could not even open the records."""

@@ -32,7 +32,7 @@ type description struct {
 func describe(source reader.Source) description {
 	d := description{Count: source.Len(), Schema: source.Schema(), Metadata: source.Metadata()}
 	if dataset, ok := source.(*reader.Dataset); ok {
-		d.Snapshot, d.Produced = dataset.Snapshot(), dataset.Len()
+		d.Snapshot, d.Produced = dataset.Snapshot(), dataset.Produced()
 	}
 	return d
 }

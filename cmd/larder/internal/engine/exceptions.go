@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io/fs"
 	"net"
+	"strings"
 	"syscall"
 
 	"github.com/aws/smithy-go"
@@ -55,6 +56,9 @@ type exception struct {
 
 func exceptionFor(err error) exception {
 	e := exception{Class: classOf(err), Message: err.Error(), Attributes: map[string]any{}}
+	if e.Class == "larder.BackendError" {
+		e.Message += "; for Python, install liblmdb's headers, pkg-config and Go, and then the larder package from source"
+	}
 	if damage, ok := errors.AsType[*kv.CorruptError](err); ok {
 		e.Attributes["path"] = damage.Path
 		if damage.Offset >= 0 {
@@ -72,6 +76,9 @@ func classOf(err error) string {
 		if errors.Is(err, c.match) {
 			return c.name
 		}
+	}
+	if strings.Contains(err.Error(), "backend is not linked") { // LMDB, in a build without cgo
+		return "larder.BackendError"
 	}
 	_, file := errors.AsType[*fs.PathError](err)
 	_, system := errors.AsType[net.Error](err) // which a syscall.Errno is too

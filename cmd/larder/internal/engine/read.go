@@ -47,7 +47,7 @@ func openReading(c *call, source reader.Source, args struct {
 }) (any, error) {
 	r := &reading{source: source, convert: map[string]reader.Conversion{}}
 	for name, given := range args.Convert {
-		made := reader.Conversion{DType: given.DType, Divide: float64(given.Divide), Shape: given.Shape}
+		made := reader.Conversion{DType: given.DType, Divide: float64(given.Divide), Shape: given.Shape, Truncate: given.Truncate}
 		if given.Pad != nil {
 			made.Pad, made.PadValue = true, float64(*given.Pad)
 		}

@@ -29,6 +29,8 @@ _EXIT_SECONDS = 12
 # Held to start an engine, to open a channel, and across a fork, so that a child knows every file that it must close.
 _lock = threading.RLock()
 _engine: "Engine | None" = None
+# Whether the command that was found has proved unusable. Reads then stop trying it.
+_given_up = False
 
 
 class Engine:
@@ -157,7 +159,8 @@ def current() -> Engine:
 
 def available() -> bool:
     """Return whether to use the engine for something that NumPy could do too."""
-    if command.chosen() == "off":
+    global _given_up
+    if command.chosen() == "off" or (_given_up and not (_engine and _engine.running)):
         return False
     try:
         current()
@@ -166,6 +169,7 @@ def available() -> bool:
     except EngineError as error:
         if command.chosen():
             raise
+        _given_up = True
         warnings.warn(f"reading with NumPy alone, since {error}", RuntimeWarning, stacklevel=3)
         return False
     return True
