@@ -172,7 +172,7 @@ def test_opening(tmp_path):
     assert larder.open(path)[:]["n"].tolist() == [0, 1, 2]
 
 
-def test_lmdb_or_how_to_get_it(tmp_path, go):
+def test_lmdb_or_how_to_get_it(tmp_path):
     if "built in: lmdb" not in subprocess.check_output([os.environ["LARDER_ENGINE"], "--version"], text=True):
         with pytest.raises(larder.BackendError, match="liblmdb"):
             larder.writer(tmp_path / "a.lmdb")

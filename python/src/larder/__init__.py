@@ -15,6 +15,7 @@ from larder import selfplay
 from larder._batch import Batch, Ragged
 from larder._conversion import Conversion
 from larder._dataset import Dataset, open
+from larder._edit import EditResult, compact, delete, prune, update
 from larder._epoch import Batches
 from larder._errors import (
     BackendError,
@@ -41,6 +42,7 @@ __all__ = [
     "Conversion",
     "CorruptError",
     "Dataset",
+    "EditResult",
     "EngineError",
     "Error",
     "Extent",
@@ -56,8 +58,12 @@ __all__ = [
     "View",
     "Writer",
     "__version__",
+    "compact",
+    "delete",
     "mix",
     "open",
+    "prune",
     "selfplay",
+    "update",
     "writer",
 ]
