@@ -49,7 +49,9 @@ def train(folder: Path) -> float:
                 torch.nn.functional.cross_entropy(scores, batch["label"]).backward()
                 optimizer.step()
                 right += int((scores.argmax(1) == batch["label"]).sum())
-            print(f"epoch {epoch}: {len(ds):,} records from {len(ds.snapshot())} shards, accuracy {right / len(ds):.3f}")
+            print(
+                f"epoch {epoch}: {len(ds):,} records from {len(ds.snapshot())} shards, accuracy {right / len(ds):.3f}"
+            )
         return right / len(ds)
 
 

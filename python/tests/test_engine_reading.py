@@ -24,7 +24,9 @@ def ds(engine, tmp_path_factory):
     schema = {"n": "int64", "image": ("uint8", [32, 32]), "tokens": ("uint16", [-1]), "text": "string"}
     with larder.writer(tmp_path_factory.mktemp("reading") / "a.bin", level=1, schema=schema) as writer:
         for n in range(COUNT):
-            writer.put(None, {"n": n, "image": np.full((32, 32), n % 256, np.uint8), "tokens": range(n % 7), "text": f"é{n}"})
+            writer.put(
+                None, {"n": n, "image": np.full((32, 32), n % 256, np.uint8), "tokens": range(n % 7), "text": f"é{n}"}
+            )
     return larder.open(writer.path)
 
 
@@ -57,7 +59,11 @@ def test_conversions(ds):
 def test_truncating(ds):
     cut = pickle.loads(pickle.dumps(ds.convert({"tokens": Conversion("int64", pad=-100, shape=2, truncate=True)})))
     expected = [[0, -100], [0, 1]]
-    assert cut[[1, 6]]["tokens"].tolist() == ds[[1, 6]]["tokens"].pad(-100, 2, dtype="int64", truncate=True).tolist() == expected
+    assert (
+        cut[[1, 6]]["tokens"].tolist()
+        == ds[[1, 6]]["tokens"].pad(-100, 2, dtype="int64", truncate=True).tolist()
+        == expected
+    )
     assert cut[[1, 6]].shapes["tokens"].tolist() == [[1], [2]]
 
 
@@ -207,11 +213,15 @@ def importable(name):
 def test_arrow(tmp_path):
     pa = importable("pyarrow")
     shapes = [(), (0,), (2, 3), (-1,), (-1, 2), (2, -1), (-1, -1)]
-    schema = [Field(f"{dtype}{shape}", dtype, shape) for dtype in ("bool", "float16", "uint64", "string") for shape in shapes]
+    schema = [
+        Field(f"{dtype}{shape}", dtype, shape) for dtype in ("bool", "float16", "uint64", "string") for shape in shapes
+    ]
     with larder.writer(tmp_path / "a.bin", schema=schema) as writer:
         for n in range(9):
             lengths = {f.name: [n % 3 if length < 0 else length for length in f.shape] for f in schema}
-            arrays = {name: np.arange(n, n + np.prod(shape, dtype=int)).reshape(shape) for name, shape in lengths.items()}
+            arrays = {
+                name: np.arange(n, n + np.prod(shape, dtype=int)).reshape(shape) for name, shape in lengths.items()
+            }
             writer.put(None, {f.name: arrays[f.name].astype(f.dtype.removesuffix("ing")) for f in schema})
     ds = larder.open(writer.path)
     table = pa.table(ds)
