@@ -35,7 +35,7 @@ _PLAIN = {
 }
 
 Packer = Callable[[Any], Any]
-"""Returns a copy of a field's value as bytes, with a shape if the field is ragged, or None if the engine must judge it."""
+"""Returns a value's bytes, with its shape if the field is ragged, or None if the engine must judge it."""
 
 
 class SeenKeys:

@@ -48,7 +48,7 @@ def writer(
         mode: "create" makes a new dataset, and "append" adds to one or makes it.
         level: 0 stores raw, 1-3 decode at gigabytes a second, 4-6 balance, and 7-9 are smallest. By default a new
             store is raw, and an existing one goes on as it was last written.
-        schema: `Field`s, another dataset's `schema`, or a dict such as `{"tokens": ("uint16", [-1]), "label": "uint8"}`,
+        schema: `Field`s, a dataset's `schema`, or a dict such as `{"tokens": ("uint16", [-1]), "label": "uint8"}`,
             in which -1 is a length that varies. By default the first sample gives it, with every length fixed.
         metadata: Text to store with the dataset.
         shards: Makes the path a folder that many writers share, and names this one's shards. "" is a random name.
@@ -144,7 +144,7 @@ class BaseWriter:
         self._handle.call("flush")
 
     def close(self) -> None:
-        """Flush, and release the store. It is safe to call twice, and does nothing to the writer of a parent process."""
+        """Flush, and release the store. It is safe to call twice, and does nothing to a parent process's writer."""
         handle, self._open = self._open, None
         # By the time that Python tears down its objects, the engine has closed all writers.
         if handle and self._process == os.getpid() and not sys.is_finalizing():
@@ -233,7 +233,7 @@ class Writer(BaseWriter):
         self._call("flush")
 
     def close(self) -> None:
-        """Flush, and release the store. It is safe to call twice, and does nothing to the writer of a parent process."""
+        """Flush, and release the store. It is safe to call twice, and does nothing to a parent process's writer."""
         if not (self._open and self._open.is_live):
             return super().close()
         with self._lock:

@@ -88,7 +88,7 @@ class Channel:
         failed, used, result_size, layout_size = _REPLY.unpack_from(reply)
         layout_at = _REPLY.size + result_size
         reply = self._read(reply, layout_at + layout_size)
-        value = json.loads(reply[_REPLY.size : layout_at].decode()) if result_size else None
+        value: Any = json.loads(reply[_REPLY.size : layout_at].decode()) if result_size else None
         if failed:
             error: Exception = pkgutil.resolve_name(value["class"])(value["message"])
             for name, attribute in value["attributes"].items():
@@ -121,4 +121,4 @@ class Channel:
 
 def _pipe() -> tuple[Any, Any]:
     read, write = os.pipe()
-    return open(read, "rb", buffering=0), open(write, "wb", buffering=0)  # noqa: SIM115
+    return open(read, "rb", buffering=0), open(write, "wb", buffering=0)

@@ -5,7 +5,7 @@ import json
 import os
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -49,7 +49,8 @@ class Pending:
             # A function may open a store that this process has just let go of.
             self._channel.send(operation, number, result, text, entries, 0 if target else engine.releases)
         except BaseException as error:
-            self._fail(error)
+            self._give_up(error)
+            raise
 
     def _plain(self, value: Any) -> Any:
         if isinstance(value, Handle):
@@ -68,7 +69,8 @@ class Pending:
         try:
             reply = channel.receive()
         except BaseException as error:
-            self._fail(error)
+            self._give_up(error)
+            raise
         self._channel = None
         self.engine.give_back(channel)
         if isinstance(reply, Reply):
@@ -78,11 +80,11 @@ class Pending:
         finally:
             del reply  # Or the exception and this frame would keep each other, and the caller's handles, alive.
 
-    def _fail(self, error: BaseException) -> NoReturn:
+    def _give_up(self, error: BaseException) -> None:
+        """Cancel the call, and say why if the engine has broken it off."""
         self.cancel()
         if isinstance(error, BrokenChannelError):
             raise self.engine.failure() from None
-        raise
 
     def cancel(self) -> None:
         """Give up on the call. It may or may not have had its effect."""
