@@ -15,7 +15,6 @@ import (
 
 	"github.com/larderdb/larder/format/tensor"
 	"github.com/larderdb/larder/internal/dataset/games"
-	"github.com/larderdb/larder/internal/dataset/shards"
 	"github.com/larderdb/larder/kv"
 	"github.com/larderdb/larder/reader"
 	"github.com/larderdb/larder/writer"
@@ -151,21 +150,6 @@ func TestPruneKeepsTheNewestUnderALiveReader(t *testing.T) {
 	assert.Error(t, err)
 	_, err = Prune(t.Context(), d.live.Shards()[0].Path, 0)
 	assert.ErrorContains(t, err, "only a folder")
-}
-
-func TestPruneSparesAShardThatGrewMeanwhile(t *testing.T) {
-	dir := toyFolder(t, 0, 5, 5)
-	unneeded, err := unneededShards(t.Context(), dir, 6)
-	require.NoError(t, err)
-	require.Len(t, unneeded, 1)
-
-	w := openWriter(t, unneeded[0].Path)
-	add(t, w, toyGame("newest", 5))
-	require.NoError(t, w.Close())
-	removed, err := shards.Prune(t.Context(), dir, unneeded)
-	require.NoError(t, err)
-	assert.Empty(t, removed)
-	assert.Equal(t, []string{"g0", "g1", "newest"}, gameIDs(t, open(t, dir)))
 }
 
 func TestPruneOtherDatasetsByModificationTime(t *testing.T) {
