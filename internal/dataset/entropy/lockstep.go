@@ -32,9 +32,8 @@ type Lockstep struct {
 	queue []queued
 	lanes simd.Lanes
 	// rows has the latest elements of every lane: element i at i%len(rows), which is a power of two.
-	rows  []simd.Row
-	zeros simd.Row // stands for a neighbour before the first element
-	tile  simd.Tile
+	rows []simd.Row
+	tile *simd.Tile
 }
 
 // queued is a job and what decides its group.
@@ -126,21 +125,19 @@ func (m *Model) nextGroup(queue []queued, jobs []Job) []queued {
 func (m *Model) decodeGroup(group []queued, jobs []Job, l *Lockstep) (failed int, err error) {
 	t, lanes, first := m.laneTables(), &l.lanes, group[0]
 	l.load(group, jobs)
-	busy, column := len(group), 0
-	for start := 0; busy > 0; start += simd.TileRows {
+	column := 0
+	for start := 0; lanes.Len() > 0; start += simd.TileRows {
 		// Decode a tile's worth of rows, and retire each lane after its last element.
-		begun := group[:busy]
-		for i := start; i < start+simd.TileRows && busy > 0; i++ {
-			lanes.Step(t, column, l.row(i), l.neighbours(i, first.predictor), l.neighbours(i, first.context), busy)
+		begun := group[:lanes.Len()]
+		for i := start; i < start+simd.TileRows && lanes.Len() > 0; i++ {
+			lanes.Step(t, column, l.row(i), l.neighbours(i, first.predictor), l.neighbours(i, first.context))
 			if column++; column == m.period {
 				column = 0
 			}
-			for busy > 0 && group[busy-1].length == i+1 {
-				busy--
-				if !ended(lanes.States[busy], int(lanes.End[busy]-lanes.At[busy])) {
-					return group[busy].job, errState
+			for lanes.Len() > 0 && group[lanes.Len()-1].length == i+1 {
+				if !ended(lanes.Retire()) {
+					return group[lanes.Len()].job, errState
 				}
-				lanes.States[busy] = 0
 			}
 		}
 		// Hand the rows out to their jobs.
@@ -157,21 +154,21 @@ func (m *Model) decodeGroup(group []queued, jobs []Job, l *Lockstep) (failed int
 
 // load puts each job at the start of its lane, and makes room for the rows.
 func (l *Lockstep) load(group []queued, jobs []Job) {
-	words := l.lanes.Words[:0]
-	l.lanes = simd.Lanes{}
-	for k, q := range group {
-		x, rest := splitHead(jobs[q.job].Src)
-		l.lanes.States[k] = x
-		l.lanes.At[k] = uint32(len(words))
-		words = append(words, rest...)
-		l.lanes.End[k] = uint32(len(words))
+	if l.tile == nil {
+		l.tile = new(simd.Tile)
 	}
-	l.lanes.Words = append(words, 0) // the last lane may look one word ahead
+	l.lanes.Reset()
+	for _, q := range group {
+		l.lanes.Add(splitHead(jobs[q.job].Src))
+	}
 
 	n := max(1<<bits.Len(uint(max(group[0].predictor, group[0].context))), simd.TileRows)
 	l.rows = slices.Grow(l.rows[:0], n)[:n]
 	clear(l.rows) // they may hold wider elements, which would spill into others in a tile
 }
+
+// zeros stands for the neighbours that are not there. It never changes.
+var zeros = new(simd.Row)
 
 // row returns element i of every lane.
 func (l *Lockstep) row(i int) *simd.Row { return &l.rows[i&(len(l.rows)-1)] }
@@ -179,7 +176,7 @@ func (l *Lockstep) row(i int) *simd.Row { return &l.rows[i&(len(l.rows)-1)] }
 // neighbours returns the row that distance before i, or zeros if there is none.
 func (l *Lockstep) neighbours(i, distance int) *simd.Row {
 	if distance == 0 || distance > i {
-		return &l.zeros
+		return zeros
 	}
 	return l.row(i - distance)
 }

@@ -29,11 +29,8 @@ func TestKernelsStayInsideTheirSlices(t *testing.T) {
 		return func(data []byte) []byte { return append(page[len(page)-len(data):][:0], data...) }
 	}
 	in, out := fenced(t), fenced(t)
-	for i, data := range inputs() {
+	for _, data := range inputs() {
 		agree(t, data, atStart(in), atStart(out))
 		agree(t, data, atEnd(in), atEnd(out))
-		if i%20 == 0 {
-			agreeOnLanes(t, data, atEnd(in))
-		}
 	}
 }

@@ -1432,225 +1432,268 @@ DATA zipHigh<>+56(SB)/4, $0x0000000f
 DATA zipHigh<>+60(SB)/4, $0x0000001f
 GLOBL zipHigh<>(SB), RODATA|NOPTR, $64
 
-// func stepAVX512(l *struct{}, t *struct{}, views *[32]uint32, out *[64]uint32, predictor *[64]uint32, context *[64]uint32, n int, loadWords bool)
+// func stepAVX512(l *struct{}, words *uint32, t *struct{}, views *[32]uint32, out *[64]uint32, predictor *[64]uint32, context *[64]uint32, n int, loadWords bool)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VBMI
-TEXT ·stepAVX512(SB), NOSPLIT, $512-57
+TEXT ·stepAVX512(SB), NOSPLIT, $0-65
 	MOVQ         l+0(FP), AX
-	MOVQ         t+8(FP), CX
-	MOVQ         views+16(FP), DX
-	MOVQ         out+24(FP), BX
-	MOVQ         predictor+32(FP), SI
-	MOVQ         context+40(FP), DI
-	MOVQ         Lanes_Words+0(AX), R8
-	MOVQ         Tables_packed+0(CX), R9
-	MOVQ         Tables_slots+0(CX), R10
-	MOVQ         Tables_symbols+0(CX), R11
-	MOVB         loadWords+56(FP), R12
-	MOVL         $0x00000001, R13
-	VPBROADCASTD R13, Z0
-	MOVL         $0x00000020, R13
-	VPBROADCASTD R13, Z1
-	MOVL         $0x0000000f, R13
-	VPBROADCASTD R13, Z2
-	MOVL         $0x000000ff, R13
-	VPBROADCASTD R13, Z3
-	MOVL         $0x00000fff, R13
-	VPBROADCASTD R13, Z4
+	MOVQ         t+16(FP), CX
+	MOVQ         n+56(FP), DX
+	MOVL         $0x00000001, BX
+	VPBROADCASTD BX, Z0
+	MOVL         $0x00000020, BX
+	VPBROADCASTD BX, Z1
+	MOVL         $0x000000ff, BX
+	VPBROADCASTD BX, Z2
+	MOVL         $0x00000fff, BX
+	VPBROADCASTD BX, Z3
+	MOVQ         views+24(FP), BX
+	MOVQ         context+48(FP), SI
+	MOVL         $0x0000000f, DI
+	VPBROADCASTD DI, Z4
 	VMOVDQU64    Tables_classes+0(CX), Z5
 	VMOVDQU64    Tables_classes+64(CX), Z6
 	VMOVDQU64    Tables_classes+128(CX), Z7
 	VMOVDQU64    Tables_classes+192(CX), Z8
 	VPBROADCASTD Tables_contextShift+0(CX), Z9
-	VPBROADCASTD Tables_elementMask+0(CX), Z10
-	MOVQ         n+48(FP), CX
-	XORL         R13, R13
+	VMOVDQU32    (BX), Z10
+	XORL         DI, DI
 
 find:
-	VMOVDQU32 (DI)(R13*4), Z11
+	VMOVDQU32 (SI)(DI*4), Z11
 	VPSRLVD   Z9, Z11, Z11
-	VMOVDQA64 Z11, Z20
-	VMOVDQA64 Z11, Z21
-	VPERMI2B  Z6, Z5, Z20
-	VPERMI2B  Z8, Z7, Z21
+	VMOVDQA64 Z11, Z15
+	VMOVDQA64 Z11, Z16
+	VPERMI2B  Z6, Z5, Z15
+	VPERMI2B  Z8, Z7, Z16
 	VPMOVB2M  Z11, K1
-	VMOVDQU8  Z21, K1, Z20
-	VMOVDQU32 (DX), Z11
-	VPERMI2D  64(DX), Z11, Z20
-	VPANDD    Z2, Z20, Z11
-	VMOVDQU32 Lanes_States+0(AX)(R13*8), Z21
-	VMOVDQU32 Lanes_States+64(AX)(R13*8), Z22
-	VMOVDQU32 evens<>+0(SB), Z23
-	VPERMI2D  Z22, Z21, Z23
-	VPSRLD    $0x04, Z20, Z20
-	VPSLLVD   Z11, Z0, Z21
-	VPSUBD    Z0, Z21, Z21
-	VPANDD    Z23, Z21, Z21
-	VPADDD    Z20, Z21, Z20
-	VMOVDQU32 Z20, 256(SP)(R13*4)
-	VMOVDQU32 Z11, (SP)(R13*4)
-	ADDQ      $0x00000010, R13
-	CMPQ      R13, CX
+	VMOVDQU8  Z16, K1, Z15
+	VPERMI2D  64(BX), Z10, Z15
+	VPANDD    Z4, Z15, Z11
+	VPSRLD    $0x04, Z15, Z15
+	VPSLLVD   Z11, Z0, Z16
+	VPSUBD    Z0, Z16, Z16
+	VPANDD    laneRows_low+0(AX)(DI*4), Z16, Z16
+	VPADDD    Z15, Z16, Z15
+	VMOVDQU32 Z15, laneRows_slots+0(AX)(DI*4)
+	VMOVDQU32 Z11, laneRows_precisions+0(AX)(DI*4)
+	ADDQ      $0x00000010, DI
+	CMPQ      DI, DX
 	JLT       find
-	XORL      DX, DX
+	MOVB      loadWords+64(FP), BL
+	TESTB     BL, BL
+	JZ        ready
+	XORL      BX, BX
 
-loop:
-	VMOVDQU32  Lanes_States+0(AX)(DX*8), Z2
-	VMOVDQU32  Lanes_States+64(AX)(DX*8), Z5
-	VMOVDQU32  evens<>+0(SB), Z6
-	VPERMI2D   Z5, Z2, Z6
-	VMOVDQU32  odds<>+0(SB), Z7
-	VPERMI2D   Z5, Z2, Z7
-	VMOVDQU32  Lanes_At+0(AX)(DX*4), Z2
-	VMOVDQU32  Lanes_End+0(AX)(DX*4), Z5
-	VMOVDQU32  256(SP)(DX*4), Z8
-	VMOVDQU32  (SP)(DX*4), Z9
-	VPSLLVD    Z9, Z0, Z11
-	VPSUBD     Z0, Z11, Z11
-	TESTB      R12, R12
-	JZ         ready
+words:
+	VMOVDQU32  laneRows_at+0(AX)(BX*4), Z4
+	MOVQ       words+8(FP), SI
 	VPXORD     Z12, Z12, Z12
 	KXNORW     K0, K0, K1
-	VPGATHERDD (R8)(Z2*4), K1, Z12
-	VMOVDQU32  Z12, Lanes_word+0(AX)(DX*4)
-	VMOVDQU32  Z2, Lanes_wordAt+0(AX)(DX*4)
+	VPGATHERDD (SI)(Z4*4), K1, Z12
+	VMOVDQU32  Z12, laneRows_word+0(AX)(BX*4)
+	VMOVDQU32  Z4, laneRows_wordAt+0(AX)(BX*4)
+	ADDQ       $0x00000010, BX
+	CMPQ       BX, DX
+	JLT        words
 
 ready:
 	// One entry has all of a byte's symbol, unless that has extra bits.
-	TESTQ      R9, R9
-	JZ         general
-	VPXORD     Z13, Z13, Z13
-	KXNORW     K0, K0, K1
-	VPGATHERDD (R9)(Z8*4), K1, Z13
-	VPTESTNMD  Z13, Z13, K1
-	KORTESTW   K1, K1
-	JNZ        general
-	VPSRLD     $0x14, Z13, Z8
-	VPSRLD     $0x08, Z13, Z20
-	VPANDD     Z4, Z20, Z20
-	VPSRLVD    Z9, Z7, Z21
-	VPMULLD    Z8, Z21, Z21
-	VPANDD     Z11, Z7, Z7
-	VPMULLD    Z8, Z7, Z11
-	VPSRLVD    Z9, Z6, Z6
-	VPMULLD    Z8, Z6, Z6
-	VPADDD     Z20, Z6, Z8
-	VPSRLVD    Z9, Z11, Z6
-	VPADDD     Z6, Z21, Z7
-	VPSUBD     Z9, Z1, Z6
-	VPSLLVD    Z6, Z11, Z6
-	VPADDD     Z6, Z8, Z6
-	VPCMPUD    $0x01, Z8, Z6, K1
-	VPADDD     Z0, Z7, K1, Z7
-	VPCMPUD    $0x01, Z5, Z2, K1
-	VPTESTNMD  Z7, Z7, K1, K1
-	VPCMPUD    $0x04, Lanes_wordAt+0(AX)(DX*4), Z2, K2
+	MOVQ      Tables_packed+0(CX), BX
+	VMOVDQA32 Z0, Z4
+	TESTQ     BX, BX
+	JZ        general
+	XORL      SI, SI
+
+packed:
+	VMOVDQU32    laneRows_slots+0(AX)(SI*4), Z5
+	VPXORD       Z13, Z13, Z13
+	KXNORW       K0, K0, K1
+	VPGATHERDD   (BX)(Z5*4), K1, Z13
+	VMOVDQU32    Z13, laneRows_entries+0(AX)(SI*4)
+	VPMINUD      Z13, Z4, Z4
+	ADDQ         $0x00000010, SI
+	CMPQ         SI, DX
+	JLT          packed
+	VPTESTNMD    Z4, Z4, K1
+	KORTESTW     K1, K1
+	JNZ          general
+	MOVQ         out+32(FP), BX
+	MOVQ         predictor+40(FP), SI
+	VPBROADCASTD Tables_elementMask+0(CX), Z2
+	XORL         CX, CX
+
+bytes:
+	VMOVDQU32  laneRows_low+0(AX)(CX*4), Z4
+	VMOVDQU32  laneRows_high+0(AX)(CX*4), Z5
+	VMOVDQU32  laneRows_at+0(AX)(CX*4), Z6
+	VMOVDQU32  laneRows_end+0(AX)(CX*4), Z7
+	VMOVDQU32  laneRows_entries+0(AX)(CX*4), Z8
+	VPSRLD     $0x14, Z8, Z9
+	VPSRLD     $0x08, Z8, Z10
+	VPANDD     Z3, Z10, Z10
+	VMOVDQU32  laneRows_precisions+0(AX)(CX*4), Z11
+	VPSRLVD    Z11, Z5, Z12
+	VPMULLD    Z9, Z12, Z12
+	VPSLLVD    Z11, Z0, Z13
+	VPSUBD     Z0, Z13, Z13
+	VPANDD     Z5, Z13, Z5
+	VPMULLD    Z9, Z5, Z13
+	VPSRLVD    Z11, Z4, Z4
+	VPMULLD    Z9, Z4, Z4
+	VPADDD     Z10, Z4, Z9
+	VPSRLVD    Z11, Z13, Z4
+	VPADDD     Z4, Z12, Z5
+	VPSUBD     Z11, Z1, Z4
+	VPSLLVD    Z4, Z13, Z4
+	VPADDD     Z4, Z9, Z4
+	VPCMPUD    $0x01, Z9, Z4, K1
+	VPADDD     Z0, Z5, K1, Z5
+	VPCMPUD    $0x01, Z7, Z6, K1
+	VPTESTNMD  Z5, Z5, K1, K1
+	VPCMPUD    $0x04, laneRows_wordAt+0(AX)(CX*4), Z6, K2
 	KTESTW     K1, K2
 	JZ         byteLoaded
+	MOVQ       words+8(FP), DI
 	VPXORD     Z14, Z14, Z14
 	KXNORW     K0, K0, K2
-	VPGATHERDD (R8)(Z2*4), K2, Z14
-	VMOVDQU32  Z14, Lanes_word+0(AX)(DX*4)
-	VMOVDQU32  Z2, Lanes_wordAt+0(AX)(DX*4)
+	VPGATHERDD (DI)(Z6*4), K2, Z14
+	VMOVDQU32  Z14, laneRows_word+0(AX)(CX*4)
+	VMOVDQU32  Z6, laneRows_wordAt+0(AX)(CX*4)
 
 byteLoaded:
-	VMOVDQA32 Z6, K1, Z7
-	VMOVDQU32 Lanes_word+0(AX)(DX*4), K1, Z6
-	VPADDD    Z0, Z2, K1, Z2
-	VMOVDQA32 Z13, Z11
-	JMP       store
+	VMOVDQA32 Z4, K1, Z5
+	VMOVDQU32 laneRows_word+0(AX)(CX*4), K1, Z4
+	VPADDD    Z0, Z6, K1, Z6
+	VPADDD    (SI)(CX*4), Z8, Z7
+	VPANDD    Z2, Z7, Z7
+	VMOVDQU32 Z7, (BX)(CX*4)
+	VMOVDQU32 Z6, laneRows_at+0(AX)(CX*4)
+	VMOVDQU32 Z4, laneRows_low+0(AX)(CX*4)
+	VMOVDQU32 Z5, laneRows_high+0(AX)(CX*4)
+	ADDQ      $0x00000010, CX
+	CMPQ      CX, DX
+	JLT       bytes
+	VZEROUPPER
+	RET
 
 general:
-	VPXORD        Z15, Z15, Z15
-	KXNORW        K0, K0, K1
-	VPGATHERDD    (R10)(Z8*4), K1, Z15
-	VPSRLD        $0x0c, Z15, Z8
-	VEXTRACTI64X4 $0x01, Z8, Y20
-	VPXORD        Z16, Z16, Z16
-	KXNORW        K0, K0, K1
-	VPGATHERDQ    (R11)(Y8*8), K1, Z16
+	MOVQ Tables_slots+0(CX), BX
+	MOVQ Tables_symbols+0(CX), SI
+	XORL DI, DI
+
+entries:
+	VMOVDQU32  laneRows_slots+0(AX)(DI*4), Z4
+	VPXORD     Z14, Z14, Z14
+	KXNORW     K0, K0, K1
+	VPGATHERDD (BX)(Z4*4), K1, Z14
+	VMOVDQU32  Z14, laneRows_entries+0(AX)(DI*4)
+	ADDQ       $0x00000010, DI
+	CMPQ       DI, DX
+	JLT        entries
+	XORL       BX, BX
+
+symbols:
+	VPSRLD        $0x0c, laneRows_entries+0(AX)(BX*4), Z4
+	VEXTRACTI64X4 $0x01, Z4, Y5
 	VPXORD        Z17, Z17, Z17
 	KXNORW        K0, K0, K1
-	VPGATHERDQ    (R11)(Y20*8), K1, Z17
-	VMOVDQU32     evens<>+0(SB), Z8
-	VPERMI2D      Z17, Z16, Z8
-	VMOVDQU32     odds<>+0(SB), Z20
-	VPERMI2D      Z17, Z16, Z20
-	VPSRLD        $0x10, Z20, Z21
-	VPANDD        Z4, Z15, Z22
-	VPSRLVD       Z9, Z7, Z23
-	VPMULLD       Z21, Z23, Z23
-	VPANDD        Z11, Z7, Z7
-	VPMULLD       Z21, Z7, Z11
-	VPSRLVD       Z9, Z6, Z6
-	VPMULLD       Z21, Z6, Z6
-	VPADDD        Z22, Z6, Z21
-	VPSRLVD       Z9, Z11, Z6
-	VPADDD        Z6, Z23, Z7
-	VPSUBD        Z9, Z1, Z6
-	VPSLLVD       Z6, Z11, Z6
-	VPADDD        Z6, Z21, Z6
-	VPCMPUD       $0x01, Z21, Z6, K1
-	VPADDD        Z0, Z7, K1, Z7
-	VPCMPUD       $0x01, Z5, Z2, K1
-	VPTESTNMD     Z7, Z7, K1, K1
-	VPCMPUD       $0x04, Lanes_wordAt+0(AX)(DX*4), Z2, K2
-	KTESTW        K1, K2
-	JZ            symbolLoaded
+	VPGATHERDQ    (SI)(Y4*8), K1, Z17
 	VPXORD        Z18, Z18, Z18
-	KXNORW        K0, K0, K2
-	VPGATHERDD    (R8)(Z2*4), K2, Z18
-	VMOVDQU32     Z18, Lanes_word+0(AX)(DX*4)
-	VMOVDQU32     Z2, Lanes_wordAt+0(AX)(DX*4)
+	KXNORW        K0, K0, K1
+	VPGATHERDQ    (SI)(Y5*8), K1, Z18
+	VMOVDQU32     evens<>+0(SB), Z4
+	VPERMI2D      Z18, Z17, Z4
+	VMOVDQU32     Z4, laneRows_bases+0(AX)(BX*4)
+	VMOVDQU32     odds<>+0(SB), Z4
+	VPERMI2D      Z18, Z17, Z4
+	VMOVDQU32     Z4, laneRows_details+0(AX)(BX*4)
+	ADDQ          $0x00000010, BX
+	CMPQ          BX, DX
+	JLT           symbols
+	MOVQ          out+32(FP), BX
+	MOVQ          predictor+40(FP), SI
+	VPBROADCASTD  Tables_elementMask+0(CX), Z4
+	XORL          CX, CX
 
-symbolLoaded:
-	VMOVDQA32 Z6, K1, Z7
-	VMOVDQU32 Lanes_word+0(AX)(DX*4), K1, Z6
-	VPADDD    Z0, Z2, K1, Z2
-
-	// Take the extra bits.
-	VPANDD     Z3, Z20, Z9
-	VPSRLD     $0x08, Z20, Z11
-	VPANDD     Z3, Z11, Z11
-	VPSLLVD    Z9, Z0, Z20
-	VPSUBD     Z0, Z20, Z20
-	VPANDD     Z6, Z20, Z20
-	VPSLLVD    Z11, Z20, Z11
-	VPADDD     Z8, Z11, Z11
-	VPSRLVD    Z9, Z6, Z6
-	VPSUBD     Z9, Z1, Z8
-	VPSLLVD    Z8, Z7, Z8
-	VPORD      Z8, Z6, Z6
-	VPSRLVD    Z9, Z7, Z7
-	VPCMPUD    $0x01, Z5, Z2, K1
-	VPTESTNMD  Z7, Z7, K1, K1
-	VPCMPUD    $0x04, Lanes_wordAt+0(AX)(DX*4), Z2, K2
+elements:
+	VMOVDQU32  laneRows_low+0(AX)(CX*4), Z5
+	VMOVDQU32  laneRows_high+0(AX)(CX*4), Z6
+	VMOVDQU32  laneRows_at+0(AX)(CX*4), Z7
+	VMOVDQU32  laneRows_end+0(AX)(CX*4), Z8
+	VMOVDQU32  laneRows_details+0(AX)(CX*4), Z9
+	VPSRLD     $0x10, Z9, Z10
+	VPANDD     laneRows_entries+0(AX)(CX*4), Z3, Z11
+	VMOVDQU32  laneRows_precisions+0(AX)(CX*4), Z12
+	VPSRLVD    Z12, Z6, Z13
+	VPMULLD    Z10, Z13, Z13
+	VPSLLVD    Z12, Z0, Z14
+	VPSUBD     Z0, Z14, Z14
+	VPANDD     Z6, Z14, Z6
+	VPMULLD    Z10, Z6, Z14
+	VPSRLVD    Z12, Z5, Z5
+	VPMULLD    Z10, Z5, Z5
+	VPADDD     Z11, Z5, Z10
+	VPSRLVD    Z12, Z14, Z5
+	VPADDD     Z5, Z13, Z6
+	VPSUBD     Z12, Z1, Z5
+	VPSLLVD    Z5, Z14, Z5
+	VPADDD     Z5, Z10, Z5
+	VPCMPUD    $0x01, Z10, Z5, K1
+	VPADDD     Z0, Z6, K1, Z6
+	VPCMPUD    $0x01, Z8, Z7, K1
+	VPTESTNMD  Z6, Z6, K1, K1
+	VPCMPUD    $0x04, laneRows_wordAt+0(AX)(CX*4), Z7, K2
 	KTESTW     K1, K2
-	JZ         extraLoaded
+	JZ         symbolLoaded
+	MOVQ       words+8(FP), DI
 	VPXORD     Z19, Z19, Z19
 	KXNORW     K0, K0, K2
-	VPGATHERDD (R8)(Z2*4), K2, Z19
-	VMOVDQU32  Z19, Lanes_word+0(AX)(DX*4)
-	VMOVDQU32  Z2, Lanes_wordAt+0(AX)(DX*4)
+	VPGATHERDD (DI)(Z7*4), K2, Z19
+	VMOVDQU32  Z19, laneRows_word+0(AX)(CX*4)
+	VMOVDQU32  Z7, laneRows_wordAt+0(AX)(CX*4)
+
+symbolLoaded:
+	VMOVDQA32  Z5, K1, Z6
+	VMOVDQU32  laneRows_word+0(AX)(CX*4), K1, Z5
+	VPADDD     Z0, Z7, K1, Z7
+	VPANDD     Z2, Z9, Z10
+	VPSRLD     $0x08, Z9, Z9
+	VPANDD     Z2, Z9, Z9
+	VPSLLVD    Z10, Z0, Z11
+	VPSUBD     Z0, Z11, Z11
+	VPANDD     Z5, Z11, Z11
+	VPSLLVD    Z9, Z11, Z9
+	VPSRLVD    Z10, Z5, Z5
+	VPSUBD     Z10, Z1, Z11
+	VPSLLVD    Z11, Z6, Z11
+	VPORD      Z11, Z5, Z5
+	VPSRLVD    Z10, Z6, Z6
+	VPCMPUD    $0x01, Z8, Z7, K1
+	VPTESTNMD  Z6, Z6, K1, K1
+	VPCMPUD    $0x04, laneRows_wordAt+0(AX)(CX*4), Z7, K2
+	KTESTW     K1, K2
+	JZ         extraLoaded
+	MOVQ       words+8(FP), DI
+	VPXORD     Z20, Z20, Z20
+	KXNORW     K0, K0, K2
+	VPGATHERDD (DI)(Z7*4), K2, Z20
+	VMOVDQU32  Z20, laneRows_word+0(AX)(CX*4)
+	VMOVDQU32  Z7, laneRows_wordAt+0(AX)(CX*4)
 
 extraLoaded:
-	VMOVDQA32 Z6, K1, Z7
-	VMOVDQU32 Lanes_word+0(AX)(DX*4), K1, Z6
-	VPADDD    Z0, Z2, K1, Z2
-
-store:
-	VPADDD    (SI)(DX*4), Z11, Z11
-	VPANDD    Z10, Z11, Z5
-	VMOVDQU32 Z5, (BX)(DX*4)
-	VMOVDQU32 Z2, Lanes_At+0(AX)(DX*4)
-	VMOVDQU32 zipLow<>+0(SB), Z2
-	VPERMI2D  Z7, Z6, Z2
-	VMOVDQU32 Z2, Lanes_States+0(AX)(DX*8)
-	VMOVDQU32 zipHigh<>+0(SB), Z2
-	VPERMI2D  Z7, Z6, Z2
-	VMOVDQU32 Z2, Lanes_States+64(AX)(DX*8)
-	ADDQ      $0x00000010, DX
-	CMPQ      DX, CX
-	JLT       loop
+	VMOVDQA32 Z5, K1, Z6
+	VMOVDQU32 laneRows_word+0(AX)(CX*4), K1, Z5
+	VPADDD    Z0, Z7, K1, Z7
+	VPADDD    laneRows_bases+0(AX)(CX*4), Z9, Z8
+	VPADDD    (SI)(CX*4), Z8, Z8
+	VPANDD    Z4, Z8, Z8
+	VMOVDQU32 Z8, (BX)(CX*4)
+	VMOVDQU32 Z7, laneRows_at+0(AX)(CX*4)
+	VMOVDQU32 Z5, laneRows_low+0(AX)(CX*4)
+	VMOVDQU32 Z6, laneRows_high+0(AX)(CX*4)
+	ADDQ      $0x00000010, CX
+	CMPQ      CX, DX
+	JLT       elements
 	VZEROUPPER
 	RET
 

@@ -17,4 +17,4 @@ func splitKernel(_ []byte, _ *Planes, _, _ int) int               { return 0 }
 func lookUpKernel(_, _, _, _, _ []byte, _ *List) (n, used int)    { return 0, 0 }
 func transposeKernel(_ *Tile, _ *[TileRows]Row, _, _, _ int) bool { return false }
 
-func stepKernel(_ *Lanes, _ *Tables, _ *[MaxClasses]uint32, _, _, _ *Row, _ int) bool { return false }
+func stepKernel(_ *Lanes, _ *Tables, _ int, _, _, _ *Row) bool { return false }

@@ -19,19 +19,61 @@ const (
 // Row is one element, of at most 32 bits, of each stream.
 type Row [MaxLanes]uint32
 
-// Lanes is the state of the streams. Stream k has Words[At[k]:End[k]] still to
-// read. There must be a word at every At, though it may be past End.
+// Lanes is the state of some streams. Call Reset first.
 type Lanes struct {
-	States  [MaxLanes]uint64
-	At, End Row
-	Words   []uint32
-
-	// The kernel loads words ahead: word[k] is Words[wordAt[k]].
-	word, wordAt Row
-	steps        int // that the kernel has taken
-
-	symbols [MaxLanes]uint64 // working memory of the plain twin
+	*laneRows
+	words []uint32 // with a spare one at the end, for loading ahead
+	count int      // of streams
+	steps int      // that the kernel has taken
 }
+
+// laneRows has no pointers, so the allocator aligns it for vectors.
+type laneRows struct {
+	high, low Row // the halves of each state
+	// Stream k has words[at[k]:end[k]] still to read.
+	at, end Row
+	// The kernel loads words ahead: word[k] is words[wordAt[k]].
+	word, wordAt Row
+
+	// What one phase of a step leaves for the next.
+	slots, precisions, entries Row
+	bases, details             Row // the halves of each Symbol
+}
+
+// Reset removes all streams.
+func (l *Lanes) Reset() {
+	if l.laneRows == nil {
+		l.laneRows = new(laneRows)
+	}
+	*l.laneRows = laneRows{}
+	l.words = append(l.words[:0], 0)
+	l.count, l.steps = 0, 0
+}
+
+// Add gives the next lane, after a Reset, to a stream in state x. It copies the words.
+func (l *Lanes) Add(x uint64, words []uint32) {
+	k, start := l.count, len(l.words)-1
+	l.words = append(append(l.words[:start], words...), 0)
+	l.setState(k, x)
+	l.at[k], l.end[k] = uint32(start), uint32(start+len(words))
+	l.count++
+}
+
+// Retire idles the last stream, and returns its state and how many words it has left.
+func (l *Lanes) Retire() (x uint64, wordsLeft int) {
+	l.count--
+	k := l.count
+	x, wordsLeft = l.state(k), int(l.end[k]-l.at[k])
+	l.setState(k, 0) // in which the kernel finds the commonest symbol, and so stays on its fast path
+	return x, wordsLeft
+}
+
+// Len returns the number of streams.
+func (l *Lanes) Len() int { return l.count }
+
+func (l *laneRows) state(k int) uint64 { return uint64(l.high[k])<<32 | uint64(l.low[k]) }
+
+func (l *laneRows) setState(k int, x uint64) { l.high[k], l.low[k] = uint32(x>>32), uint32(x) }
 
 // Symbol stands for the values Base + extra<<Shift, where extra has that many
 // Bits. The kernels load it as one 64-bit word.
@@ -104,12 +146,12 @@ func (t *Tables) addSymbol(s Symbol, width int) {
 	t.symbols = append(t.symbols, s)
 }
 
-// Step decodes into out the next element of the first n streams. It is in that
-// column, and is coded less its predictor. If the tables have no classes, context
-// must be zeros. Other lanes may be stepped too, so they must be valid.
-func (l *Lanes) Step(t *Tables, column int, out, predictor, context *Row, n int) {
-	if !stepKernel(l, t, (*[MaxClasses]uint32)(t.views[column:]), out, predictor, context, len(out[:n])) {
-		l.stepPlain(t, column, out, predictor, context, n)
+// Step decodes into out the next element of each stream. It is in that column,
+// and is coded less its predictor. If the tables have no classes, context must be
+// zeros. The rest of out may change too.
+func (l *Lanes) Step(t *Tables, column int, out, predictor, context *Row) {
+	if !stepKernel(l, t, column, out, predictor, context) {
+		l.stepPlain(t, column, out, predictor, context)
 	}
 }
 

@@ -6,15 +6,15 @@ package simd
 const minVectorLanes = 6
 
 // stepKernel also steps the idle lanes up to a multiple of 16.
-func stepKernel(l *Lanes, t *Tables, views *[MaxClasses]uint32, out, predictor, context *Row, n int) bool {
-	if !useAVX512 || n < minVectorLanes {
+func stepKernel(l *Lanes, t *Tables, column int, out, predictor, context *Row) bool {
+	if !useAVX512 || l.count < minVectorLanes {
 		return false
 	}
 	// Loading every lane's next word is slow, and bytes seldom use up a word in
-	// four steps. The kernel also loads them whenever a lane turns out to lack its own.
-	loadWords := t.packed == nil || l.steps%4 == 0
+	// three steps. The kernel also loads them whenever a lane turns out to lack its own.
+	loadWords := t.packed == nil || l.steps%3 == 0
 	l.steps++
-	stepAVX512(l, t, views, out, predictor, context, n, loadWords)
+	stepAVX512(l.laneRows, &l.words[0], t, (*[MaxClasses]uint32)(t.views[column:]), out, predictor, context, l.count, loadWords)
 	return true
 }
 
@@ -34,7 +34,7 @@ func transposeKernel(tile *Tile, rows *[TileRows]Row, firstLane, n, width int) b
 }
 
 //go:noescape
-func stepAVX512(l *Lanes, t *Tables, views *[MaxClasses]uint32, out, predictor, context *Row, n int, loadWords bool)
+func stepAVX512(l *laneRows, words *uint32, t *Tables, views *[MaxClasses]uint32, out, predictor, context *Row, n int, loadWords bool)
 
 //go:noescape
 func transpose8AVX512(tile *Tile, rows *uint32, n int)

@@ -26,41 +26,44 @@ func noteLow(set, x uint64) uint64 { return set*2 + (x>>32-1)>>63 }
 func (l *Lanes) refill(set uint64, end int) {
 	for ; set != 0; set &= set - 1 {
 		k := uint(end-1-bits.TrailingZeros64(set)) % MaxLanes
-		if at := l.At[k]; at < l.End[k] {
-			l.States[k] = l.States[k]<<32 | uint64(l.Words[at])
-			l.At[k] = at + 1
+		if at := l.at[k]; at < l.end[k] {
+			l.high[k], l.low[k] = l.low[k], l.words[at]
+			l.at[k] = at + 1
 		}
 	}
 }
 
-func (l *Lanes) stepPlain(t *Tables, column int, out, predictor, context *Row, n int) {
+func (l *Lanes) stepPlain(t *Tables, column int, out, predictor, context *Row) {
+	n := l.count
 	lookups := (*[256]lookup)(t.lookups[column:])
 	if t.packed == nil {
 		l.stepWords(t, lookups, out, predictor, context, n)
 		return
 	}
-	for k := l.stepBytes(lookups, out, predictor, context, 0, n); k < n; k = l.stepBytes(lookups, out, predictor, context, k+1, n) {
-		l.stepLane(t, column, out, predictor, context, k)
+	for k := 0; k < n; k++ {
+		var low uint64
+		k, low = l.takeBytes(lookups, out, predictor, context, k, n)
+		if l.refill(low, k); k < n {
+			l.stepLane(t, column, out, predictor, context, k)
+		}
 	}
 }
 
-// stepBytes steps the lanes from k on, up to the first whose symbol has extra bits, and returns that one.
-func (l *Lanes) stepBytes(lookups *[256]lookup, out, predictor, context *Row, k, n int) int {
-	_, _, _, _ = lookups[0], out[0], predictor[0], context[0]
-	var low uint64
-	for states := l.States[:n]; uint(k) < uint(len(states)); k++ {
-		v, x := &lookups[byte(context[k])], states[k]
+// takeBytes decodes the lanes from k on, up to the first whose symbol has extra bits, and returns that one.
+func (l *laneRows) takeBytes(lookups *[256]lookup, out, predictor, context *Row, k, n int) (end int, low uint64) {
+	_, _, _, _, _ = l.low[0], lookups[0], out[0], predictor[0], context[0]
+	for n = min(n, MaxLanes); uint(k) < uint(n); k++ {
+		v, x := &lookups[byte(context[k])], l.state(k)
 		entry := v.entry(x)
 		if entry == 0 {
 			break
 		}
 		out[k] = uint32(byte(entry + predictor[k]))
 		x = uint64(entry>>20)*(x>>(v.precision&63)) + uint64(entry>>8&0xfff)
-		states[k] = x
+		l.setState(k, x)
 		low = noteLow(low, x)
 	}
-	l.refill(low, k)
-	return k
+	return k, low
 }
 
 func (l *Lanes) stepWords(t *Tables, lookups *[256]lookup, out, predictor, context *Row, n int) {
@@ -68,28 +71,31 @@ func (l *Lanes) stepWords(t *Tables, lookups *[256]lookup, out, predictor, conte
 	l.refill(l.takeExtras(t.elementMask, out, predictor, n), n)
 }
 
-func (l *Lanes) takeSymbols(t *Tables, lookups *[256]lookup, context *Row, n int) (low uint64) {
+func (l *laneRows) takeSymbols(t *Tables, lookups *[256]lookup, context *Row, n int) (low uint64) {
 	_, _ = lookups[0], context[0]
 	symbols, shift := unsafe.Pointer(unsafe.SliceData(t.symbols)), t.contextShift&31
-	for k, x := range l.States[:n] {
+	for k := range l.low[:n] {
+		x := l.state(k)
 		v := &lookups[byte(context[k]>>shift)]
 		entry := v.entry(x)
 		s := *(*uint64)(unsafe.Add(symbols, 8*uintptr(entry>>12)))
 		x = s>>48*(x>>(v.precision&63)) + uint64(entry&0xfff)
-		l.States[k], l.symbols[k] = x, s
+		l.setState(k, x)
+		l.bases[k], l.details[k] = uint32(s), uint32(s>>32)
 		low = noteLow(low, x)
 	}
 	return low
 }
 
-func (l *Lanes) takeExtras(mask uint32, out, predictor *Row, n int) (low uint64) {
+func (l *laneRows) takeExtras(mask uint32, out, predictor *Row, n int) (low uint64) {
 	_, _ = out[0], predictor[0]
-	for k, x := range l.States[:n] {
-		s := l.symbols[k]
-		size := s >> 32 & 63
+	for k := range l.low[:n] {
+		x := l.state(k)
+		details := l.details[k]
+		size := details & 63
 		rest := x >> size
-		out[k] = (uint32(s) + predictor[k] + uint32(x^rest<<size)<<(s>>40&31)) & mask
-		l.States[k] = rest
+		out[k] = (l.bases[k] + predictor[k] + uint32(x^rest<<size)<<(details>>8&31)) & mask
+		l.setState(k, rest)
 		low = noteLow(low, rest)
 	}
 	return low
@@ -98,13 +104,13 @@ func (l *Lanes) takeExtras(mask uint32, out, predictor *Row, n int) (low uint64)
 // stepLane steps one lane, of any kind.
 func (l *Lanes) stepLane(t *Tables, column int, out, predictor, context *Row, k int) {
 	view := t.views[column+int(t.classes[byte(context[k]>>t.contextShift)])]
-	x, precision := l.States[k], view&15
+	x, precision := l.state(k), view&15
 	entry := t.slots[view>>4+uint32(x)&(1<<precision-1)]
 	s := t.symbols[entry>>12]
-	l.States[k] = uint64(s.Freq)*(x>>precision) + uint64(entry&0xfff)
-	l.refill(noteLow(0, l.States[k]), k+1)
-	extra := uint32(l.States[k] & (1<<s.Bits - 1))
-	l.States[k] >>= s.Bits
-	l.refill(noteLow(0, l.States[k]), k+1)
+	l.setState(k, uint64(s.Freq)*(x>>precision)+uint64(entry&0xfff))
+	l.refill(noteLow(0, l.state(k)), k+1)
+	extra := l.low[k] & (1<<s.Bits - 1)
+	l.setState(k, l.state(k)>>s.Bits)
+	l.refill(noteLow(0, l.state(k)), k+1)
 	out[k] = (s.Base + extra<<s.Shift + predictor[k]) & t.elementMask
 }

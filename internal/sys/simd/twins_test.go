@@ -187,27 +187,32 @@ func randomTables(rng *rand.Rand, width int) *Tables {
 }
 
 // agreeOnLanes decodes arbitrary words, from arbitrary states, with both twins.
-func agreeOnLanes(t *testing.T, data []byte, in place) {
+func agreeOnLanes(t *testing.T, data []byte) {
 	rng := rand.New(rand.NewPCG(uint64(crc32.ChecksumIEEE(data)), 0))
 	width, n := 1<<rng.IntN(3), 1+rng.IntN(MaxLanes)
 	tables := randomTables(rng, width)
-	fast := Lanes{Words: Words[uint32](in(append(data[:len(data)&^3:len(data)&^3], 0, 0, 0, 0)))}
-	for k := range n {
-		fast.States[k] = rng.Uint64() >> rng.IntN(40)
-		fast.End[k] = uint32(rng.IntN(len(fast.Words)))
-		fast.At[k] = uint32(rng.IntN(int(fast.End[k]) + 1))
+	var fast, plain Lanes
+	fast.Reset()
+	plain.Reset()
+	for range n {
+		x, words := rng.Uint64()>>rng.IntN(40), Words[uint32](data[rng.IntN(len(data)+1):])
+		fast.Add(x, words)
+		plain.Add(x, words)
 	}
-	plain := fast
 	var got, want [TileRows]Row
 	for i := 2; i < TileRows; i++ {
-		fast.Step(tables, 0, &got[i], &got[i-1], &got[i-2], n)
-		plain.stepPlain(tables, 0, &want[i], &want[i-1], &want[i-2], n)
+		fast.Step(tables, 0, &got[i], &got[i-1], &got[i-2])
+		plain.stepPlain(tables, 0, &want[i], &want[i-1], &want[i-2])
 		if !slices.Equal(want[i][:n], got[i][:n]) {
 			require.Equal(t, want[i][:n], got[i][:n], "row %d", i)
 		}
 	}
-	require.Equal(t, plain.States[:n], fast.States[:n])
-	require.Equal(t, plain.At, fast.At)
+	for range n {
+		x, left := fast.Retire()
+		plainX, plainLeft := plain.Retire()
+		require.Equal(t, plainX, x)
+		require.Equal(t, plainLeft, left)
+	}
 
 	var tile, plainTile Tile
 	first, rows := rng.IntN(MaxLanes/TileLanes)*TileLanes, 1+rng.IntN(TileRows)
@@ -225,11 +230,11 @@ func agreeOnLanes(t *testing.T, data []byte, in place) {
 func TestLanesAgreeWithPlainGo(t *testing.T) {
 	all := inputs()
 	for i := 0; i < len(all); i += 3 {
-		agreeOnLanes(t, all[i], bytes.Clone)
+		agreeOnLanes(t, all[i])
 	}
 }
 
 func FuzzLanes(f *testing.F) {
 	f.Add(dirty(400))
-	f.Fuzz(func(t *testing.T, data []byte) { agreeOnLanes(t, data, bytes.Clone) })
+	f.Fuzz(func(t *testing.T, data []byte) { agreeOnLanes(t, data) })
 }

@@ -74,33 +74,50 @@ func gather(instruction func(_, _, _ Op), table, index Register, size uint8) Vec
 	return v
 }
 
-// lanes is 16 streams. Each state is split into halves, so that all arithmetic
-// is on 32-bit lanes.
-type lanes struct {
-	high, low VecVirtual
-	at, end   VecVirtual
-	one       VecVirtual
-
-	words        Register
-	word, wordAt Mem // what is loaded ahead, and from where
+// constant fills a vector with a 32-bit value.
+func constant(value uint32) VecVirtual {
+	r := GP32()
+	MOVL(U32(value), r)
+	return apply(VPBROADCASTD, r)
 }
 
+// stepper is what the phases of a step share.
+type stepper struct {
+	state, tables, n Register
+	one, thirtyTwo   VecVirtual
+}
+
+// each emits a loop over the lanes, 16 at a time.
+func (s *stepper) each(label string, body func(l *lanes)) {
+	namedLoop(label, s.n, 16, func(i GPVirtual) { body(&lanes{stepper: s, first: i}) })
+}
+
+// lowBits returns the n lowest bits, at most 32, of each lane of v.
+func (s *stepper) lowBits(v Op, n VecVirtual) VecVirtual {
+	return apply(VPANDD, v, apply(VPSUBD, s.one, apply(VPSLLVD, n, s.one)))
+}
+
+// lanes is 16 streams. Each state is in two halves, so that all arithmetic is on 32-bit lanes.
+type lanes struct {
+	*stepper
+	first              GPVirtual
+	high, low, at, end VecVirtual
+}
+
+// field addresses these lanes in a row of package simd's laneRows.
+func (l *lanes) field(name string) Mem { return field(l.state, "laneRows_"+name).Idx(l.first, 4) }
+
 // shiftRight drops the states' n lowest bits, at most 32.
-func (l *lanes) shiftRight(n, thirtyTwo VecVirtual) {
+func (l *lanes) shiftRight(n VecVirtual) {
 	VPSRLVD(n, l.low, l.low)
-	VPORD(apply(VPSLLVD, apply(VPSUBD, n, thirtyTwo), l.high), l.low, l.low)
+	VPORD(apply(VPSLLVD, apply(VPSUBD, n, l.thirtyTwo), l.high), l.low, l.low)
 	VPSRLVD(n, l.high, l.high)
 }
 
-// lowBits returns the states' n lowest bits, at most 32.
-func (l *lanes) lowBits(n VecVirtual) VecVirtual {
-	return apply(VPANDD, l.low, apply(VPSUBD, l.one, apply(VPSLLVD, n, l.one)))
-}
-
-// loadWords loads every lane's next word.
-func (l *lanes) loadWords() {
-	VMOVDQU32(gather(VPGATHERDD, l.words, l.at, 4), l.word)
-	VMOVDQU32(l.at, l.wordAt)
+// loadWords loads every lane's next word ahead of its need.
+func (l *lanes) loadWords(at VecVirtual) {
+	VMOVDQU32(gather(VPGATHERDD, argument("words"), at, 4), l.field("word"))
+	VMOVDQU32(at, l.field("wordAt"))
 }
 
 // refill shifts a word into each state that is low and has one left.
@@ -108,111 +125,124 @@ func (l *lanes) refill(label string) {
 	hungry, stale := K(), K()
 	VPCMPUD(less, l.end, l.at, hungry)
 	VPTESTNMD(l.high, l.high, hungry, hungry)
-	VPCMPUD(unequal, l.wordAt, l.at, stale)
+	VPCMPUD(unequal, l.field("wordAt"), l.at, stale)
 	KTESTW(hungry, stale)
 	JZ(LabelRef(label))
-	l.loadWords()
+	l.loadWords(l.at)
 	Label(label)
 	VMOVDQA32(l.low, hungry, l.high)
-	VMOVDQU32(l.word, hungry, l.low)
+	VMOVDQU32(l.field("word"), hungry, l.low)
 	VPADDD(l.one, l.at, hungry, l.at)
 }
 
 // advance sets each state x to freq*(x>>precision) + offset. With x>>precision
 // as a<<32 + b<<(32-precision) + c, the products of the three fit in 32 bits.
-func (l *lanes) advance(freq, offset, precision, mask, thirtyTwo VecVirtual) {
+func (l *lanes) advance(freq, offset VecVirtual) {
+	precision := vector(l.field("precisions"))
 	a := apply(VPMULLD, freq, apply(VPSRLVD, precision, l.high))
-	b := apply(VPMULLD, freq, apply(VPANDD, mask, l.high))
+	b := apply(VPMULLD, freq, l.lowBits(l.high, precision))
 	c := apply(VPADDD, offset, apply(VPMULLD, freq, apply(VPSRLVD, precision, l.low)))
 	VPADDD(apply(VPSRLVD, precision, b), a, l.high)
-	VPADDD(apply(VPSLLVD, apply(VPSUBD, precision, thirtyTwo), b), c, l.low)
+	VPADDD(apply(VPSLLVD, apply(VPSUBD, precision, l.thirtyTwo), b), c, l.low)
 	carry := K()
 	VPCMPUD(less, c, l.low, carry)
 	VPADDD(l.one, l.high, carry, l.high)
 }
 
-func step(p pairings) {
-	TEXT("stepAVX512", NOSPLIT, "func(l, t *struct{}, views *[32]uint32, out, predictor, context *[64]uint32, n int, loadWords bool)")
-	state, t, views := argument("l"), argument("t"), argument("views")
-	out, predictor, context := argument("out"), argument("predictor"), argument("context")
-	words, packed := load(field(state, "Lanes_Words")), load(field(t, "Tables_packed"))
-	slots, symbols := load(field(t, "Tables_slots")), load(field(t, "Tables_symbols"))
-	loadWords := Load(Param("loadWords"), GP8())
-	constant := func(value uint32) VecVirtual {
-		r := GP32()
-		MOVL(U32(value), r)
-		return apply(VPBROADCASTD, r)
-	}
-	one, thirtyTwo, low4, low8, low12 := constant(1), constant(32), constant(0xf), constant(0xff), constant(0xfff)
-	classOf := byteTable(field(t, "Tables_classes"))
-	contextShift, elementMask := apply(VPBROADCASTD, field(t, "Tables_contextShift")), apply(VPBROADCASTD, field(t, "Tables_elementMask"))
-
-	// Gathers take long, and the processor cannot see far past one. So those of
-	// all lanes are prepared first.
-	n, precisions, slotsOf := argument("n"), AllocLocal(rowSize), AllocLocal(rowSize)
-	namedLoop("find", n, 16, func(i GPVirtual) {
-		x := field(state, "Lanes_States").Idx(i, 8)
-		view := classOf(apply(VPSRLVD, contextShift, vector(at(context, 0).Idx(i, 4))))
-		VPERMI2D(at(views, 64), vector(at(views, 0)), view)
-		precision := apply(VPANDD, low4, view)
-		l := lanes{low: permute(p.evens, vector(x), vector(x.Offset(64))), one: one}
-		VMOVDQU32(apply(VPADDD, apply(VPSRLD, U8(4), view), l.lowBits(precision)), slotsOf.Idx(i, 4))
-		VMOVDQU32(precision, precisions.Idx(i, 4))
+// update emits a loop that loads 16 lanes, has decode find their residuals, and stores all.
+func (s *stepper) update(label string, decode func(l *lanes) (residuals VecVirtual)) {
+	out, predictor := argument("out"), argument("predictor")
+	elementMask := apply(VPBROADCASTD, field(s.tables, "Tables_elementMask"))
+	s.each(label, func(l *lanes) {
+		l.low, l.high = vector(l.field("low")), vector(l.field("high"))
+		l.at, l.end = vector(l.field("at")), vector(l.field("end"))
+		values := apply(VPADDD, at(predictor, 0).Idx(l.first, 4), decode(l))
+		VMOVDQU32(apply(VPANDD, elementMask, values), at(out, 0).Idx(l.first, 4))
+		VMOVDQU32(l.at, l.field("at"))
+		VMOVDQU32(l.low, l.field("low"))
+		VMOVDQU32(l.high, l.field("high"))
 	})
+}
 
-	loop(n, 16, func(i GPVirtual) {
-		lane := func(m Mem) Mem { return m.Idx(i, 4) }
-		x := field(state, "Lanes_States").Idx(i, 8)
-		first, second := vector(x), vector(x.Offset(64))
-		l := lanes{
-			low: permute(p.evens, first, second), high: permute(p.odds, first, second),
-			at: vector(lane(field(state, "Lanes_At"))), end: vector(lane(field(state, "Lanes_End"))), one: one,
-			words: words, word: lane(field(state, "Lanes_word")), wordAt: lane(field(state, "Lanes_wordAt")),
-		}
-		slot, precision := vector(lane(slotsOf)), vector(lane(precisions))
-		mask := apply(VPSUBD, one, apply(VPSLLVD, precision, one))
-		TESTB(loadWords, loadWords)
-		JZ(LabelRef("ready"))
-		l.loadWords()
-		Label("ready")
-		value := ZMM()
+// step takes all lanes through each phase before the next, because the processor
+// cannot see far past a gather.
+func step(p pairings) {
+	TEXT("stepAVX512", NOSPLIT, "func(l *struct{}, words *uint32, t *struct{}, views *[32]uint32, out, predictor, context *[64]uint32, n int, loadWords bool)")
+	s := stepper{
+		state: argument("l"), tables: argument("t"), n: argument("n"), one: constant(1), thirtyTwo: constant(32),
+	}
+	low8, low12 := constant(0xff), constant(0xfff)
+	s.findSlots()
 
-		Comment("One entry has all of a byte's symbol, unless that has extra bits.")
-		TESTQ(packed, packed)
-		JZ(LabelRef("general"))
-		entry, missing := gather(VPGATHERDD, packed, slot, 4), K()
-		VPTESTNMD(entry, entry, missing)
-		KORTESTW(missing, missing)
-		JNZ(LabelRef("general"))
-		l.advance(apply(VPSRLD, U8(20), entry), apply(VPANDD, low12, apply(VPSRLD, U8(8), entry)), precision, mask, thirtyTwo)
+	loadWords := Load(Param("loadWords"), GP8())
+	TESTB(loadWords, loadWords)
+	JZ(LabelRef("ready"))
+	s.each("words", func(l *lanes) { l.loadWords(vector(l.field("at"))) })
+	Label("ready")
+
+	Comment("One entry has all of a byte's symbol, unless that has extra bits.")
+	packed, least, missing := load(field(s.tables, "Tables_packed")), apply(VMOVDQA32, s.one), K()
+	TESTQ(packed, packed)
+	JZ(LabelRef("general"))
+	s.each("packed", func(l *lanes) {
+		entry := gather(VPGATHERDD, packed, vector(l.field("slots")), 4)
+		VMOVDQU32(entry, l.field("entries"))
+		VPMINUD(entry, least, least)
+	})
+	VPTESTNMD(least, least, missing)
+	KORTESTW(missing, missing)
+	JNZ(LabelRef("general"))
+	s.update("bytes", func(l *lanes) VecVirtual {
+		entry := vector(l.field("entries"))
+		l.advance(apply(VPSRLD, U8(20), entry), apply(VPANDD, low12, apply(VPSRLD, U8(8), entry)))
 		l.refill("byteLoaded")
-		VMOVDQA32(entry, value)
-		JMP(LabelRef("store"))
-
-		Label("general")
-		entry = gather(VPGATHERDD, slots, slot, 4)
-		index, upper := apply(VPSRLD, U8(12), entry), YMM()
-		VEXTRACTI64X4(U8(1), index, upper)
-		first, second = gather(VPGATHERDQ, symbols, index.AsY(), 8), gather(VPGATHERDQ, symbols, upper, 8)
-		base, details := permute(p.evens, first, second), permute(p.odds, first, second)
-		l.advance(apply(VPSRLD, U8(16), details), apply(VPANDD, low12, entry), precision, mask, thirtyTwo)
-		l.refill("symbolLoaded")
-
-		Comment("Take the extra bits.")
-		bits := apply(VPANDD, low8, details)
-		VPSLLVD(apply(VPANDD, low8, apply(VPSRLD, U8(8), details)), l.lowBits(bits), value)
-		VPADDD(base, value, value)
-		l.shiftRight(bits, thirtyTwo)
-		l.refill("extraLoaded")
-
-		Label("store")
-		VPADDD(lane(at(predictor, 0)), value, value)
-		VMOVDQU32(apply(VPANDD, elementMask, value), lane(at(out, 0)))
-		VMOVDQU32(l.at, lane(field(state, "Lanes_At")))
-		VMOVDQU32(permute(p.zipLow, l.low, l.high), x)
-		VMOVDQU32(permute(p.zipHigh, l.low, l.high), x.Offset(64))
+		return entry
 	})
 	finish()
+
+	Label("general")
+	s.findSymbols(p)
+	s.update("elements", func(l *lanes) VecVirtual {
+		details := vector(l.field("details"))
+		l.advance(apply(VPSRLD, U8(16), details), apply(VPANDD, l.field("entries"), low12))
+		l.refill("symbolLoaded")
+		bits, shift := apply(VPANDD, low8, details), apply(VPANDD, low8, apply(VPSRLD, U8(8), details))
+		extra := apply(VPSLLVD, shift, l.lowBits(l.low, bits))
+		l.shiftRight(bits)
+		l.refill("extraLoaded")
+		return apply(VPADDD, l.field("bases"), extra)
+	})
+	finish()
+}
+
+// findSlots finds each lane's table, and its slot there.
+func (s *stepper) findSlots() {
+	views, context, low4 := argument("views"), argument("context"), constant(0xf)
+	classOf := byteTable(field(s.tables, "Tables_classes"))
+	shift, firstViews := apply(VPBROADCASTD, field(s.tables, "Tables_contextShift")), vector(at(views, 0))
+	s.each("find", func(l *lanes) {
+		view := classOf(apply(VPSRLVD, shift, vector(at(context, 0).Idx(l.first, 4))))
+		VPERMI2D(at(views, 64), firstViews, view)
+		precision := apply(VPANDD, low4, view)
+		slot := apply(VPADDD, apply(VPSRLD, U8(4), view), l.lowBits(l.field("low"), precision))
+		VMOVDQU32(slot, l.field("slots"))
+		VMOVDQU32(precision, l.field("precisions"))
+	})
+}
+
+// findSymbols loads each slot's entry, and then the two halves of its symbol.
+func (s *stepper) findSymbols(p pairings) {
+	slots, symbols := load(field(s.tables, "Tables_slots")), load(field(s.tables, "Tables_symbols"))
+	s.each("entries", func(l *lanes) {
+		VMOVDQU32(gather(VPGATHERDD, slots, vector(l.field("slots")), 4), l.field("entries"))
+	})
+	s.each("symbols", func(l *lanes) {
+		index, upper := apply(VPSRLD, U8(12), l.field("entries")), YMM()
+		VEXTRACTI64X4(U8(1), index, upper)
+		first, second := gather(VPGATHERDQ, symbols, index.AsY(), 8), gather(VPGATHERDQ, symbols, upper, 8)
+		VMOVDQU32(permute(p.evens, first, second), l.field("bases"))
+		VMOVDQU32(permute(p.odds, first, second), l.field("details"))
+	})
 }
 
 // transpose turns squares of 16 by 16. Interleaving each row with the one eight
