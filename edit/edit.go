@@ -104,7 +104,11 @@ func takeTurn(ctx context.Context, path string, c *config, result *Result, work 
 	defer func() { err = errors.Join(err, t.close(context.WithoutCancel(ctx))) }()
 
 	// The listing comes first. A shard that has grown since then counts as held.
-	records, err := reader.OpenContext(ctx, path)
+	var options []reader.Option
+	if c.dryRun {
+		options = append(options, reader.ReadOnly())
+	}
+	records, err := reader.OpenContext(ctx, path, options...)
 	if err != nil {
 		return err
 	}

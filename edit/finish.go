@@ -130,7 +130,7 @@ func (d *folder) lockRetired(ctx context.Context, e shards.Entry, input ledger.I
 // checkSame returns an error that matches kv.ErrLocked unless a shard is the store that
 // an edit read, with no more records.
 func checkSame(ctx context.Context, e shards.Entry, read ledger.Input) error {
-	r, err := shards.Open(ctx, e.Shard, kv.ReadOptions{})
+	r, err := shards.Open(ctx, e.Shard, kv.ReadOptions{SkipSavingIndex: true})
 	if err != nil {
 		return err
 	}

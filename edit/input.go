@@ -33,7 +33,7 @@ type input struct {
 type visitor func(number int, key, payload []byte) error
 
 func openInput(ctx context.Context, s shard) (*input, error) {
-	r, err := shards.Open(ctx, s.Shard, kv.ReadOptions{})
+	r, err := shards.Open(ctx, s.Shard, kv.ReadOptions{SkipSavingIndex: true})
 	if err != nil {
 		return nil, err
 	}

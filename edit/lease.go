@@ -17,13 +17,7 @@ import (
 	"github.com/larderdb/larder/kv"
 )
 
-// staleAfter is how long an edit in an object store may be silent before another takes it
-// for dead. It is as long as for a writer on HDFS. Only tests change it.
-var staleAfter = 10 * time.Second
-
 const (
-	// renewalsPerLease leaves room for a few renewals to be slow or to fail.
-	renewalsPerLease = 5
 	// looksPerLease is how often a waiting edit reads the ledger meanwhile.
 	looksPerLease = 40
 	// lockPause is the time between tries for a lock.
@@ -126,7 +120,7 @@ func (l *lease) keepAlive(ctx context.Context) {
 	}
 	ctx, l.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	l.renewing.Go(func() {
-		for sleep(ctx, staleAfter/renewalsPerLease) == nil {
+		for sleep(ctx, ledger.RenewEvery) == nil {
 			if errors.Is(l.renew(ctx), errTakenOver) {
 				return // the next step will tell
 			}
@@ -157,14 +151,14 @@ func awaitLease(ctx context.Context, folder *shards.Folder, c *config) (last led
 	for since := time.Now(); ; notice() {
 		asked := time.Now()
 		l, err := folder.Ledger(ctx)
-		if err != nil || l.Edit == nil || l.Number == last.Number && asked.Sub(since) >= staleAfter {
+		if err != nil || l.Edit == nil || l.Number == last.Number && asked.Sub(since) >= ledger.StaleAfter {
 			return l, err
 		}
 		if l.Number != last.Number {
 			last = l
 			since = time.Now()
 		}
-		if err := sleep(ctx, staleAfter/looksPerLease); err != nil {
+		if err := sleep(ctx, ledger.StaleAfter/looksPerLease); err != nil {
 			return l, err
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"io/fs"
 	"regexp"
 	"slices"
+	"time"
 )
 
 // Ledger is the state of a folder's edits. The zero value stands for a folder that
@@ -72,6 +73,14 @@ const (
 	// maxUnnamed bounds the serials that are kept of writers that seem to have been
 	// given a random name. Each run of a program adds one, and few ever come back.
 	maxUnnamed = 256
+)
+
+// An object store has no locks, so there an edit writes a ledger every RenewEvery, and
+// another takes it for dead once it has written none for StaleAfter. That leaves room for a
+// few renewals to be slow or to fail, as for a writer on HDFS. Only tests change them.
+var (
+	RenewEvery = 2 * time.Second
+	StaleAfter = 10 * time.Second
 )
 
 var randomName = regexp.MustCompile(`^[0-9a-f]{12}$`)
