@@ -107,8 +107,6 @@ func (r *roller) resume(ctx context.Context, mode kv.Mode, named bool) (err erro
 	}
 	for _, s := range own {
 		r.earlier.add(s)
-		r.sealedRecords += s.Records
-		r.sealedBytes += s.Size
 	}
 
 	// Take the reserved records from the shard before, if this one is new or a crash
@@ -123,10 +121,17 @@ func (r *roller) resume(ctx context.Context, mode kv.Mode, named bool) (err erro
 			return r.describe()
 		}
 	}
-	if r.current != nil || r.folder.objects {
-		return nil
+	if r.current == nil && !r.folder.objects {
+		return r.begin()
 	}
-	return r.begin()
+	// Without reserved records to go on with, the writer starts as an empty store does.
+	if r.folder.objects && len(r.reserved) > 0 {
+		for _, s := range own {
+			r.sealedRecords += s.Records
+			r.sealedBytes += s.Size
+		}
+	}
+	return nil
 }
 
 // reopen makes the name's newest shard the current one, unless it has another backend
