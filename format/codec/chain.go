@@ -54,11 +54,14 @@ const (
 	dict
 	entropyCoder
 	zstdCoder
+	_ // never assigned, so that tests can count on an unknown codec
 	blocks
 	planes
 )
 
-var names = []string{"raw", "delta", "rowdelta", "shuffle", "bitpack", "sparse", "dict", "entropy", "zstd", "blocks", "planes"}
+var names = []string{"raw", "delta", "rowdelta", "shuffle", "bitpack", "sparse", "dict", "entropy", "zstd", "", "blocks", "planes"}
+
+func isCodec(number int) bool { return number > 0 && number < len(names) && names[number] != "" }
 
 func (k kind) String() string   { return names[k] }
 func (k kind) rearranges() bool { return k <= shuffle }
@@ -96,8 +99,9 @@ func parse(spec string) ([]kind, error) {
 		if k == 0 {
 			return nil, fmt.Errorf("chain %.100q: raw stands alone", spec)
 		}
-		if k < 0 {
-			return nil, fmt.Errorf("unknown codec %.40q: use raw, or join some of %s with +", name, strings.Join(names[1:], ", "))
+		if !isCodec(k) {
+			known := strings.Fields(strings.Join(names[1:], " "))
+			return nil, fmt.Errorf("unknown codec %.40q: use raw, or join some of %s with +", name, strings.Join(known, ", "))
 		}
 		kinds = append(kinds, kind(k))
 	}
@@ -197,7 +201,7 @@ func Unmarshal(f format.Field, data []byte) (*Chain, error) {
 	var kinds []kind
 	var parameters [][]byte
 	for len(data) > 0 && len(kinds) <= maxCodecs {
-		if data[0] == 0 || int(data[0]) >= len(names) {
+		if !isCodec(int(data[0])) {
 			return nil, fmt.Errorf("codec number %d: %w", data[0], kv.ErrVersion)
 		}
 		size, n := binary.Uvarint(data[1:])

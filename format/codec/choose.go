@@ -15,9 +15,14 @@ import (
 const (
 	trialBytes = 256 << 10 // to train a candidate, and a third as many to measure it
 	finalBytes = 1 << 20   // to train the winner
+	probeBytes = 64 << 10  // to pick the filters that go before entropy
 )
 
-// minVectorBytes is the least mean size of a field on which blocks and planes are tried.
+// firstSlowLevel is the first that tries entropy and zstd.
+const firstSlowLevel = 4
+
+// minVectorBytes is the least mean size of a field on which blocks, planes and
+// filters before entropy are tried.
 const minVectorBytes = 128
 
 // bytesPerNanosecond is, by level, how many bytes a codec must save for each
@@ -81,6 +86,13 @@ func Choose(f format.Field, samples []tensor.Tensor, level int) (*Chain, error) 
 			candidates = append(candidates, t.variants(c)...)
 		}
 	}
+	if level >= firstSlowLevel && t.mean >= minVectorBytes {
+		filtered, err := t.filteredEntropy()
+		if err != nil {
+			return nil, err
+		}
+		candidates = append(candidates, filtered...)
+	}
 	return t.best(candidates)
 }
 
@@ -137,9 +149,14 @@ func newTrial(f format.Field, samples []tensor.Tensor, level int) (*trial, error
 	}
 	t.uses = max(len(t.samples), 1)
 	t.mean = total / t.uses
-	// A few samples may be the whole dataset. Many are the start of a larger one.
-	if len(samples) >= 1000 || total >= 2<<20 {
+	// A few samples may be the whole dataset. As many as a writer ever trains on,
+	// 4,096 or nearly 4 MiB, are the start of a larger one. In between, a writer may
+	// have had its fill of other fields.
+	switch {
+	case len(samples) >= 4096 || total >= 7<<19:
 		t.uses *= 8
+	case len(samples) >= 1000 || total >= 2<<20:
+		t.uses *= 4
 	}
 	return t, nil
 }
@@ -155,7 +172,7 @@ func (t *trial) chains() [][]kind {
 	}
 	add(true, bitPack)
 	add(true, sparse)
-	add(t.field.DType.Size() >= 4 || t.level >= 4, dict)
+	add(t.field.DType.Size() >= 4 || t.level >= firstSlowLevel, dict)
 	several := t.mean > t.field.DType.Size()
 	// These are slow, and seldom small, on less than a few vectors of data.
 	long := t.mean >= minVectorBytes
@@ -172,14 +189,11 @@ func (t *trial) chains() [][]kind {
 	if t.level >= 3 && several {
 		add(t.field.DType.Size() >= 4, delta, dict)
 	}
-	if t.level >= 4 {
+	if t.level >= firstSlowLevel {
 		add(true, entropyCoder)
-		add(long, delta, entropyCoder)
-		add(long, rowDelta, entropyCoder)
-		add(long, rowDelta, delta, entropyCoder)
 	}
 	// A zstd frame has nine bytes of its own.
-	if t.level >= 4 && slices.ContainsFunc(t.samples, func(a entropy.Array) bool { return len(a.Data) > 16 }) {
+	if t.level >= firstSlowLevel && slices.ContainsFunc(t.samples, func(a entropy.Array) bool { return len(a.Data) > 16 }) {
 		add(true, zstdCoder)
 		add(true, bitPack, zstdCoder)
 		add(wide, shuffle, zstdCoder)
@@ -191,19 +205,61 @@ func (t *trial) chains() [][]kind {
 	return chains
 }
 
+// filteredEntropy returns the best candidate that puts filters before entropy, or
+// none. There are too many to try in full, so they are tried on a few samples.
+func (t *trial) filteredEntropy() ([]candidate, error) {
+	var probes, all []candidate
+	for _, filters := range [][]kind{nil, {delta}, {delta, delta}, {rowDelta}, {rowDelta, delta}} {
+		c, err := newChain(append(filters, entropyCoder), t.field)
+		if err != nil {
+			continue // it does not suit the field
+		}
+		for _, v := range t.variants(c) {
+			switch d := v.design; {
+			case filters == nil && d.Context != none:
+				probes = append(probes, v)
+			case filters == nil || d.Period > maxChannels: // differences take away what set many columns apart
+			case d.Predictor == none && d.Context.Elements == 1:
+				probes, all = append(probes, v), append(all, v)
+			default:
+				all = append(all, v)
+			}
+		}
+	}
+	if len(all) == 0 {
+		return nil, nil
+	}
+	// On most data no filter helps, which one design for each is enough to show.
+	winner, err := t.cheapest(probes, probeBytes)
+	if err != nil || len(winner.chain.filters) == 0 {
+		return nil, err
+	}
+	winner, err = t.cheapest(all, probeBytes)
+	return []candidate{winner}, err
+}
+
+// none is the neighbour of a design that has none.
+var none entropy.Neighbour
+
+// candidate returns one way to train a chain.
+func (t *trial) candidate(c *Chain, period int, predictor, context entropy.Neighbour) candidate {
+	design := entropy.Design{Period: period, Predictor: predictor, Context: context, Classes: 32}
+	if context.Rows > 0 {
+		design.Classes = 16 // smaller tables, for fields with many elements
+	}
+	if len(c.filters) == 0 {
+		design.Exponent = exponentBits[t.field.DType]
+	} else {
+		design.Differences = !slices.Contains(c.filters, shuffle)
+	}
+	return candidate{*c, design}
+}
+
 // variants lists the ways to train a chain.
 func (t *trial) variants(c *Chain) (list []candidate) {
 	add := func(period int, predictor, context entropy.Neighbour) {
-		design := entropy.Design{Period: period, Predictor: predictor, Context: context, Classes: 32}
-		if context.Rows > 0 {
-			design.Classes = 16 // smaller tables, for fields with many elements
-		}
-		if len(c.filters) == 0 {
-			design.Exponent = exponentBits[t.field.DType]
-		}
-		list = append(list, candidate{*c, design})
+		list = append(list, t.candidate(c, period, predictor, context))
 	}
-	var none entropy.Neighbour
 	add(1, none, none)
 	if !c.packer.trains() || c.packer == planes || len(t.samples) == 0 {
 		return list
@@ -232,6 +288,10 @@ func (t *trial) variants(c *Chain) (list []candidate) {
 	if len(shape) >= 2 {
 		add(1, above, above)
 	}
+	// After a filter, the channel just before says more than the same one of the last pixel.
+	if len(c.filters) > 0 && left.Elements > 1 {
+		add(1, none, entropy.Neighbour{Elements: 1})
+	}
 	return list
 }
 
@@ -239,28 +299,37 @@ var exponentBits = map[tensor.DType]int{tensor.Float16: 5, tensor.BFloat16: 8, t
 
 // best returns the cheapest candidate, trained on all samples.
 func (t *trial) best(candidates []candidate) (*Chain, error) {
-	winner := candidates[0]
-	if len(candidates) > 1 {
-		// Candidates are measured on samples later than those that they learn from.
-		learn, test := t.samples, t.samples
-		if n := len(t.samples) * 3 / 4; n > 0 {
-			learn, test = learn[:n], test[n:]
-		}
-		// Using a share of them keeps a schema with many fields quick too.
-		size := min(max(t.mean*len(t.samples)/4, trialBytes/16), trialBytes)
-		learn, test = thin(learn, size), thin(test, min(size/3, 256*t.mean))
-		least := math.Inf(1)
-		for _, c := range candidates {
-			cost, err := t.cost(t.train(c, learn), test)
-			if err != nil {
-				return nil, err
-			}
-			if cost < least {
-				winner, least = c, cost
-			}
-		}
+	winner, err := t.cheapest(candidates, trialBytes)
+	if err != nil {
+		return nil, err
 	}
 	return t.train(winner, thin(t.samples, finalBytes)), nil
+}
+
+// cheapest trains each candidate on at most limit bytes, and returns the best, untrained.
+func (t *trial) cheapest(candidates []candidate, limit int) (winner candidate, err error) {
+	if len(candidates) == 1 {
+		return candidates[0], nil
+	}
+	// Candidates are measured on samples later than those that they learn from.
+	learn, test := t.samples, t.samples
+	if n := len(t.samples) * 3 / 4; n > 0 {
+		learn, test = learn[:n], test[n:]
+	}
+	// Using a share of them keeps a schema with many fields quick too.
+	size := min(max(t.mean*len(t.samples)/4, trialBytes/16), limit)
+	learn, test = thin(learn, size), thin(test, min(size/3, 256*t.mean))
+	least := math.Inf(1)
+	for _, c := range candidates {
+		cost, err := t.cost(t.train(c, learn), test)
+		if err != nil {
+			return c, err
+		}
+		if cost < least {
+			winner, least = c, cost
+		}
+	}
+	return winner, nil
 }
 
 // thin returns evenly spaced samples, cut short if need be, with about limit bytes.

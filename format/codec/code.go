@@ -14,6 +14,8 @@ import (
 const (
 	// maxWidth is the size of the largest element.
 	maxWidth = 8
+	// maxChannels is the longest last axis that is taken for an image's channels.
+	maxChannels = 4
 	// A packer's output has at most packGrowth bytes for each of its input, and packHeaders more.
 	packGrowth, packHeaders = 3, 32
 )
@@ -64,7 +66,7 @@ func newArray(t tensor.Tensor) entropy.Array {
 
 // channels returns the last dimension if it looks like an image's channels, or 0.
 func channels(shape []int) int {
-	if rank := len(shape); rank >= 3 && shape[rank-1] <= 4 {
+	if rank := len(shape); rank >= 3 && shape[rank-1] <= maxChannels {
 		return max(shape[rank-1], 0)
 	}
 	return 0

@@ -137,11 +137,11 @@ func TestPinnedBytes(t *testing.T) {
 		{"shuffle", "0300", "010300030200 000001000000", words},
 		{"bitpack", "0400", "05 01", tensor.New([]bool{0: true, 2: true, 8: true})},
 		{"sparse", "0500", "6501 0103010302", words},
-		{"blocks", "0900", "d509 03", tensor.New([]int16{1, -2, 3, 0, -4})},
+		{"blocks", "0a00", "d509 03", tensor.New([]int16{1, -2, 3, 0, -4})},
 		// The top plane is a window of no bits at 0x78, with one patch. The other is plain.
-		{"planes", "0a02 0101", "00 78 01 04a8 0001000000", tensor.New([]uint16{0x3c00, 0xbc00, 0x3c00, 0x3c00, 0x5400})},
+		{"planes", "0b02 0101", "00 78 01 04a8 0001000000", tensor.New([]uint16{0x3c00, 0xbc00, 0x3c00, 0x3c00, 0x5400})},
 		// The list is 0x0700, 0x0800 and so on.
-		{"planes", "0a8204 0000" + strings.Repeat("00", 256) + "0708" + strings.Repeat("09", 254), "02 12 013400", tensor.New([]uint16{0x800, 0x1234, 0x700})},
+		{"planes", "0b8204 0000" + strings.Repeat("00", 256) + "0708" + strings.Repeat("09", 254), "02 12 013400", tensor.New([]uint16{0x800, 0x1234, 0x700})},
 		// Columns list {1, 3}, {3} and nothing. The codes are 0, 0, none, 1, 1, none.
 		{"dict", "060a 03 02 0100 0300 01 0300 00", "28 0001 0200 0000", words},
 		// One table: 3 at frequency 2, 0 to 3 at frequency 1, and any value.

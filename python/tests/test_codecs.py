@@ -56,10 +56,10 @@ def decode(chain: bytes, dtype: str, count: int, body: bytes) -> list[int]:
     return data.view(dtype)[count:].tolist()
 
 
-LIST = bytes.fromhex("0a 8204 0000") + bytes(range(256)) + b"\7" * 256
+LIST = bytes.fromhex("0b 8204 0000") + bytes(range(256)) + b"\7" * 256
 EXAMPLES = [
-    (bytes.fromhex("09 00"), "int16", [1, -2, 3, 0, -4], "d509 03"),
-    (bytes.fromhex("0a 02 01 01"), "float16", [1.0, -1.0, 1.0, 1.0, 64.0], "00 78 01 04a8 0001000000"),
+    (bytes.fromhex("0a 00"), "int16", [1, -2, 3, 0, -4], "d509 03"),
+    (bytes.fromhex("0b 02 01 01"), "float16", [1.0, -1.0, 1.0, 1.0, 64.0], "00 78 01 04a8 0001000000"),
     (LIST, "uint16", [0x705, 0x1234, 0x700], "02 12 053400"),
 ]
 

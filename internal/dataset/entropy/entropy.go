@@ -34,6 +34,13 @@ type Array struct {
 // Len returns the number of elements.
 func (a Array) Len() int { return len(a.Data) / a.Width }
 
+func totalLen(samples []Array) (n int) {
+	for _, a := range samples {
+		n += a.Len()
+	}
+	return n
+}
+
 // at returns element i, and 0 before the first.
 func (a Array) at(i int) uint64 {
 	if i < 0 {

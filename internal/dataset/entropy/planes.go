@@ -1,6 +1,7 @@
 package entropy
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -44,9 +45,9 @@ func TrainPlanes(samples []Array, width int, floats bool) *Planes {
 		return p
 	}
 
-	// Measure each plane as windows, and collect the lowest 16 bits.
+	// Measure each plane as windows, and count the values of the lowest 16 bits.
 	var sizes [8]int
-	var lowest []uint64
+	n, counts := totalLen(samples), make([]int32, 1<<16)
 	var buffer []byte
 	for _, a := range samples {
 		planes := p.split(a.Data, &buffer)
@@ -54,12 +55,8 @@ func TrainPlanes(samples []Array, width int, floats bool) *Planes {
 			sizes[j] += fitWindow(plane, 0).size
 		}
 		for i := range planes[1] {
-			lowest = append(lowest, uint64(planes[0][i])|uint64(planes[1][i])<<8)
+			counts[int(planes[0][i])|int(planes[1][i])<<8]++
 		}
-	}
-	n := 0
-	for _, a := range samples {
-		n += a.Len()
 	}
 	p.plain = 0
 	for j, size := range sizes[:width] {
@@ -69,7 +66,7 @@ func TrainPlanes(samples []Array, width int, floats bool) *Planes {
 		}
 	}
 	if width > 1 {
-		if list, size := trainList(lowest); float64(size+len(samples)) < float64(sizes[0]+sizes[1])-minGain*float64(n) {
+		if list, size := trainList(counts, n); float64(size+len(samples)) < float64(sizes[0]+sizes[1])-minGain*float64(n) {
 			p.plain &^= 0b11
 			p.setList(list)
 		}
@@ -77,13 +74,19 @@ func TrainPlanes(samples []Array, width int, floats bool) *Planes {
 	return p
 }
 
-// trainList lists the commonest values, and returns the size that all then take.
-func trainList(values []uint64) (list *simd.List, size int) {
-	common, _ := tally(values)
-	list, size = new(simd.List), 2*len(values)+len(values)/8
-	for i, s := range common[:min(len(common), listLen)] {
-		list.Low[i], list.High[i] = byte(s.value), byte(s.value>>8)
-		size -= s.count - 1 // its first occurrence stands for those that training has missed
+// trainList lists the commonest of n values, and returns the size that all then take.
+func trainList(counts []int32, n int) (list *simd.List, size int) {
+	var repeated []int
+	for value, count := range counts {
+		if count > 1 {
+			repeated = append(repeated, value)
+		}
+	}
+	slices.SortFunc(repeated, func(a, b int) int { return cmp.Or(int(counts[b]-counts[a]), a-b) })
+	list, size = new(simd.List), 2*n+n/8
+	for i, value := range repeated[:min(len(repeated), listLen)] {
+		list.Low[i], list.High[i] = byte(value), byte(value>>8)
+		size -= int(counts[value]) - 1 // its first occurrence stands for those that training has missed
 	}
 	return list, size
 }

@@ -26,6 +26,8 @@ type Design struct {
 	Classes int
 	// Exponent is the bits in the exponent if the elements are floats.
 	Exponent int
+	// Differences is set if the elements are signed, and most are near zero.
+	Differences bool
 }
 
 // TrainModel returns a Model for elements of that width.
@@ -34,22 +36,62 @@ func TrainModel(samples []Array, width int, design Design) *Model {
 	if design.Context != (Neighbour{}) {
 		m.context = trainContext(samples, width, design)
 	}
-	sequences := make([][]uint64, m.tableCount())
-	for _, a := range samples {
-		context, predictor := m.context.distance(a.Row), m.predictor.distance(a.Row)
-		for i := range a.Len() {
-			k := i%m.period + m.context.class(a.at(i-context))
-			sequences[k] = append(sequences[k], (a.at(i)-a.at(i-predictor))&lowBits(8*width))
-		}
-	}
 	exponent := design.Exponent
 	if design.Predictor != (Neighbour{}) {
 		exponent = 0 // a difference of bit patterns is an integer
 	}
-	for _, sequence := range sequences {
+	for _, sequence := range m.residuals(samples) {
 		m.tables = append(m.tables, trainTable(sequence, 8*width, exponent))
 	}
 	return m.init()
+}
+
+// residuals returns, by table, the values that each would have to code.
+func (m *Model) residuals(samples []Array) [][]uint64 {
+	// Count first, so that one allocation serves all tables.
+	sizes, tables := make([]int, m.tableCount()), make([]uint16, 0, totalLen(samples))
+	for _, a := range samples {
+		context, column := m.context.distance(a.Row), 0
+		for i := range a.Len() {
+			k := column + m.context.class(a.at(i-context))
+			tables = append(tables, uint16(k))
+			sizes[k]++
+			if column++; column == m.period {
+				column = 0
+			}
+		}
+	}
+	sequences, room := make([][]uint64, len(sizes)), make([]uint64, len(tables))
+	for k, size := range sizes {
+		sequences[k], room = room[:0:size], room[size:]
+	}
+	for _, a := range samples {
+		predictor, n := m.predictor.distance(a.Row), a.Len()
+		for i, k := range tables[:n] {
+			sequences[k] = append(sequences[k], (a.at(i)-a.at(i-predictor))&lowBits(8*m.width))
+		}
+		tables = tables[n:]
+	}
+	return sequences
+}
+
+// differenceShift returns the lowest byte that holds most of some signed elements.
+// The few larger ones wrap around into classes that do not suit them.
+func differenceShift(samples []Array, width int) int {
+	const wrapOneIn = 8
+	var needing [65]int // by bits, how many elements need that many
+	for _, a := range samples {
+		for i := range a.Len() {
+			v := a.at(i)
+			needing[bits.Len64((v^v<<1)&lowBits(8*width))]++
+		}
+	}
+	size, spare := 8*width, totalLen(samples)/wrapOneIn
+	for size > 8 && needing[size] <= spare {
+		spare -= needing[size]
+		size--
+	}
+	return size - 8
 }
 
 // trainContext cuts the range of a telling byte of the elements into classes of
@@ -62,8 +104,13 @@ func trainContext(samples []Array, width int, design Design) context {
 			all |= a.at(i)
 		}
 	}
-	if c.shift = max(bits.Len64(all)-8, 0); design.Exponent > 0 {
+	switch {
+	case design.Exponent > 0:
 		c.shift = 8*width - 1 - max(design.Exponent, 8)
+	case design.Differences:
+		c.shift = differenceShift(samples, width)
+	default:
+		c.shift = max(bits.Len64(all)-8, 0)
 	}
 	var weights [256]float64
 	for _, a := range samples {

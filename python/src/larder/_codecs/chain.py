@@ -15,7 +15,8 @@ from larder._errors import MalformedError
 from larder._schema import OPEN, WIDTHS, Field, Schema
 from larder._spans import Array, Spans, groups
 
-_DELTA, _ROWDELTA, _SHUFFLE, _BITPACK, _SPARSE, _DICT, _ENTROPY, _ZSTD, _BLOCKS, _PLANES = range(1, 11)
+_DELTA, _ROWDELTA, _SHUFFLE, _BITPACK, _SPARSE, _DICT, _ENTROPY, _ZSTD = range(1, 9)
+_BLOCKS, _PLANES = 10, 11
 _TRAINED: dict[int, type[Dictionary | Entropy | Planes]] = {_DICT: Dictionary, _ENTROPY: Entropy, _PLANES: Planes}
 _MAX_CODECS = 8
 _ZSTD_MAX_RATIO = 32768
@@ -39,7 +40,7 @@ class Chain:
         numbers: list[int] = []
         while cursor.left:
             number = cursor.word(1)
-            if not _DELTA <= number <= _PLANES:
+            if not (_DELTA <= number <= _ZSTD or number in (_BLOCKS, _PLANES)):
                 raise MalformedError(f"field {field.name!r} has the unknown codec {number}")
             if not _may_follow(field, numbers, number):
                 raise MalformedError(f"field {field.name!r} cannot have the codecs {[*numbers, number]}")
