@@ -47,7 +47,7 @@ type version struct {
 }
 
 // Reader reads a Source. It is a [store.Reader], a [store.Prefetcher], a
-// [store.KeyFinder], a [store.FileStater] and a [kv.Refresher].
+// [store.KeyFinder], a [store.KeyNumberer], a [store.FileStater] and a [kv.Refresher].
 type Reader struct {
 	src   Source
 	opts  kv.ReadOptions
@@ -229,6 +229,19 @@ func (r *Reader) Has(key []byte) (bool, error) {
 		return false, nil
 	}
 	return err == nil, err
+}
+
+// Number returns the number of the record with the key.
+func (r *Reader) Number(key []byte) (number int, err error) {
+	err = r.use(1, -1, func(s store.Reader) (err error) {
+		numberer, ok := s.(store.KeyNumberer)
+		if !ok {
+			return errors.ErrUnsupported
+		}
+		number, err = numberer.Number(key)
+		return err
+	})
+	return number, err
 }
 
 // KeyBound bounds the shard's keys. If it cannot be read, no key is above the bound.
