@@ -12,7 +12,7 @@ import (
 	"github.com/larderdb/larder/bench/internal/peer"
 	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/format/tensor"
-	"github.com/larderdb/larder/internal/dataset/games"
+	"github.com/larderdb/larder/internal/dataset/episodes"
 	"github.com/larderdb/larder/internal/test/testenv"
 	"github.com/larderdb/larder/mnist"
 )
@@ -202,7 +202,7 @@ func (l *lab) chess() *dataset {
 		var plies []int
 		for r, err := range ds.Scan("") {
 			l.check(err)
-			_, ply, _ := games.ParseKey(r.Key)
+			_, ply, _ := episodes.ParseKey(r.Key)
 			plies = append(plies, ply)
 			d.add(r.Sample)
 		}
@@ -211,8 +211,8 @@ func (l *lab) chess() *dataset {
 			if ply == 0 {
 				game++
 			}
-			d.Keys = games.AppendKey(d.Keys, fmt.Sprintf("%010d", game), ply) // as long as a Writer's ids
+			d.Keys = episodes.AppendKey(d.Keys, fmt.Sprintf("%010d", game), ply) // as long as a Writer's ids
 		}
-		d.KeySize = len(games.Key("0000000000", 0))
+		d.KeySize = len(episodes.Key("0000000000", 0))
 	})
 }

@@ -6,10 +6,8 @@ package check
 
 import (
 	"context"
-	"fmt"
 
 	_ "github.com/larderdb/larder/backends/binfile" // the default backend
-	"github.com/larderdb/larder/internal/dataset/shards"
 	"github.com/larderdb/larder/internal/store"
 	"github.com/larderdb/larder/kv"
 )
@@ -36,7 +34,7 @@ type Report struct {
 	// Records is how many records are sound. Repair has copied these.
 	Records int `json:"records"`
 	// Unusable is how many more have intact bytes, but cannot be decoded or belong
-	// to a game that is not whole. Repair leaves these out.
+	// to an episode or game that is not whole. Repair leaves these out.
 	Unusable int `json:"unusable"`
 	// Problems are in the order of the stores and their records.
 	Problems []Problem `json:"problems"`
@@ -80,37 +78,28 @@ type Repeat struct {
 }
 
 // Verify reads every record of the store or folder at path. It checks the
-// checksums, and in a dataset that each record decodes, that each game is whole
-// and that the shards have one schema. It keeps 8 bytes for each key.
+// checksums, and in a dataset that each record decodes, that each episode or game
+// is whole and that the shards have one schema. It keeps 8 bytes for each key.
 //
 // Damage is in the Report. An error means that the check could not be made.
 func Verify(ctx context.Context, path string, opts Options) (*Report, error) {
-	r, err := start(ctx, path, opts)
-	if err != nil {
-		return nil, err
-	}
-	for _, shard := range r.list {
-		var reserved []kv.Record
-		if !store.IsLog(shard.Backend) { // in key order, records may come before their schema
-			if reserved, _, err = r.survey(shard); err != nil {
-				return nil, err
+	return onSteadyListing(ctx, path, opts, func(r *run) error {
+		for _, shard := range r.list {
+			if err := r.verifyOne(shard); err != nil && !r.left(shard, err) {
+				return err
 			}
 		}
-		if err := r.pass(shard, reserved, nil); err != nil && !r.pruned(shard, err) {
-			return nil, err
-		}
-	}
-	return r.finish()
+		return nil
+	})
 }
 
-func start(ctx context.Context, path string, opts Options) (*run, error) {
-	list, folder, err := shards.List(ctx, path, opts.Backend)
-	if err != nil {
-		return nil, err
+func (r *run) verifyOne(shard store.Shard) (err error) {
+	s := &survey{Shard: shard}
+	// In key order, records may come before their schema.
+	if r.again || !store.IsLog(shard.Backend) {
+		if s, err = r.survey(shard); err != nil {
+			return err
+		}
 	}
-	if len(list) == 0 {
-		return nil, fmt.Errorf("%s: there is no store in it", path)
-	}
-	report := Report{Problems: []Problem{}, Repeats: []Repeat{}}
-	return &run{ctx: ctx, opts: opts, list: list, folder: folder, report: report, keys: newKeySet()}, nil
+	return r.pass(s, nil)
 }

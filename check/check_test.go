@@ -210,8 +210,8 @@ func TestAShardBorrowsItsLostSchema(t *testing.T) {
 		spoil(t, filepath.Join(folder, shard), []byte(`"dtype`))
 	}
 	report := repair(t, folder, folder+"2")
-	assert.Equal(t, span(0, 60), contents(t, folder+"2"))
-	assert.Equal(t, 10, report.Unusable, "the only shard of writer b has none to borrow from")
+	assert.Equal(t, span(0, 70), contents(t, folder+"2"))
+	assert.Zero(t, report.Unusable)
 }
 
 func TestALostEncodingIsOneProblem(t *testing.T) {

@@ -44,7 +44,7 @@ func (r *run) findRepeats() error {
 	}
 	first := make(map[string]string)
 	for _, shard := range r.list {
-		_, err := r.walk(shard, func(p store.Piece) error {
+		_, err := r.walk(shard, r.unproven[shard.Path], func(p store.Piece) error {
 			if p.Damage != nil || len(p.Key) == 0 || seal.IsReserved(p.Key) {
 				return nil
 			}
@@ -58,7 +58,7 @@ func (r *run) findRepeats() error {
 			}
 			return nil
 		})
-		if err != nil && !r.pruned(shard, err) {
+		if err != nil && !r.left(shard, err) {
 			return err
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/larderdb/larder/internal/dataset/catalog"
+	"github.com/larderdb/larder/internal/dataset/episodes"
 	"github.com/larderdb/larder/internal/dataset/games"
 	"github.com/larderdb/larder/internal/dataset/record"
 	"github.com/larderdb/larder/kv"
@@ -17,6 +18,7 @@ type sieve struct {
 	path    string
 	keep    func(kv.Record) error // or nil
 	damaged bool
+	torn    bool
 	seen    int
 
 	described map[string]bool
@@ -25,9 +27,10 @@ type sieve struct {
 	encodings int              // how many of the catalog's have been added to it
 	decoder   *record.Decoder
 	columns   []record.Column
-	header    int // the column with a game's header, or -1 if these are not games
+	kind      episodes.Kind
+	header    int // the column with an episode's header, or -1 if there is none
 
-	game    game
+	episode episode
 	orphans int // records whose schema or encoding is lost
 }
 
@@ -48,7 +51,8 @@ func (s *sieve) describe(reserved ...kv.Record) error {
 			s.damaged = true
 			continue
 		}
-		if s.decoder = nil; err == nil && s.keep != nil {
+		s.decoder = nil
+		if err == nil && s.keep != nil && !namesStoreID(r) {
 			err = s.keep(r)
 		}
 		if err != nil {
@@ -80,11 +84,17 @@ func (s *sieve) prepare() (err error) {
 		return fmt.Errorf("%s: %w", s.path, err)
 	}
 	s.columns = s.decoder.NewColumns()
-	if games.Is(s.catalog.Metadata) {
-		if _, err := games.Describe(s.catalog.Metadata); errors.Is(err, kv.ErrVersion) {
-			return fmt.Errorf("%s: %w", s.path, err)
-		}
-		s.header = s.catalog.Schema.Index(games.HeaderField)
+	if s.kind = episodes.KindOf(s.catalog.Metadata, s.catalog.Schema); s.kind == episodes.Plain {
+		return nil
+	}
+	s.header = s.catalog.Schema.Index(s.kind.HeaderField().Name)
+	if s.kind == episodes.Games {
+		_, err = games.Describe(s.catalog.Metadata)
+	} else {
+		err = episodes.CheckVersion(s.catalog.Metadata)
+	}
+	if errors.Is(err, kv.ErrVersion) {
+		return fmt.Errorf("%s: %w", s.path, err)
 	}
 	return nil
 }
@@ -114,7 +124,7 @@ func (s *sieve) record(r kv.Record) error {
 		s.run.report.Unusable++
 		s.run.problem(s.path, string(r.Key), fmt.Sprintf("intact record %d does not decode: %v", s.seen-1, err))
 	case s.header >= 0:
-		return s.position(r)
+		return s.step(r)
 	default:
 		return s.pass(r)
 	}
@@ -130,7 +140,7 @@ func (s *sieve) pass(r kv.Record) error {
 }
 
 func (s *sieve) finish() {
-	s.dropGame()
+	s.dropEpisode()
 	if s.orphans > 0 {
 		s.run.report.Unusable += s.orphans
 		s.run.problem(s.path, "", fmt.Sprintf("%d intact records cannot be decoded, as their schema or encoding is lost", s.orphans))

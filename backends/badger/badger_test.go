@@ -11,6 +11,7 @@ import (
 	badgerdb "github.com/dgraph-io/badger/v4"
 	"github.com/dgraph-io/badger/v4/options"
 	"github.com/larderdb/larder/backends/badger"
+	"github.com/larderdb/larder/check"
 	"github.com/larderdb/larder/internal/store"
 	"github.com/larderdb/larder/internal/test/treetest"
 	"github.com/larderdb/larder/kv"
@@ -258,5 +259,24 @@ func TestADamagedLogHeaderLosesNothing(t *testing.T) {
 		saved, err := os.ReadFile(only(t, s.Path+".torn-*"))
 		require.NoError(t, err)
 		assert.Equal(t, content[:8], saved)
+	}
+}
+
+func TestSettingsOfAnotherProgramAreUnsupportedAndNotDamage(t *testing.T) {
+	for name, set := range map[string]func(badgerdb.Options) badgerdb.Options{
+		"separate directory": func(o badgerdb.Options) badgerdb.Options { return o.WithValueDir(t.TempDir()) },
+		"external magic":     func(o badgerdb.Options) badgerdb.Options { return o.WithExternalMagic(7) },
+	} {
+		path := t.TempDir()
+		db, err := badgerdb.Open(set(badgerdb.DefaultOptions(path).WithLogger(nil).WithMemTableSize(8 << 20)))
+		require.NoError(t, err)
+		require.NoError(t, db.Update(func(txn *badgerdb.Txn) error { return txn.Set([]byte("k"), make([]byte, 10)) }))
+		require.NoError(t, db.Close())
+
+		_, err = badger.OpenReader(path, kv.ReadOptions{})
+		assert.ErrorIs(t, err, errors.ErrUnsupported)
+		assert.ErrorContains(t, err, name)
+		_, err = check.Repair(t.Context(), path, path+".copy", check.Options{})
+		assert.ErrorIs(t, err, errors.ErrUnsupported)
 	}
 }

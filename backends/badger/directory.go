@@ -1,6 +1,7 @@
 package badger
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -28,8 +29,9 @@ type directory struct {
 	vlogs  []string // in rising order
 	stubs  []string // logs that a crash left with no header
 	// lostManifest is set if tables may be incomplete.
-	lostManifest bool
-	witness      treestore.Witness
+	lostManifest  bool
+	externalMagic uint16
+	witness       treestore.Witness
 }
 
 // inspect lists a directory that the caller has locked.
@@ -67,6 +69,9 @@ func inspect(path string, damage func(*kv.CorruptError)) (*directory, error) {
 		manifestErr = treestore.Damage(d.join(badgerdb.ManifestFilename), -1, "the file is missing")
 	}
 	if manifestErr == nil {
+		if err := d.checkSupported(); err != nil {
+			return nil, err
+		}
 		manifestErr = d.checkManifest()
 	}
 	d.lostManifest = manifestErr != nil
@@ -75,6 +80,23 @@ func inspect(path string, damage func(*kv.CorruptError)) (*directory, error) {
 	}
 	d.witness, err = readWitness(path)
 	return d, treestore.Tolerate(damage, err)
+}
+
+// checkSupported refuses a sound database that needs settings which only its own program knows.
+func (d *directory) checkSupported() error {
+	if _, err := os.Stat(d.join(witnessName)); err == nil {
+		return nil // Larder made it, so the same signs are damage
+	}
+	if d.externalMagic != 0 {
+		return fmt.Errorf("%s: %w: the database has the external magic number %d, so only the program that made it should read it",
+			d.path, errors.ErrUnsupported, d.externalMagic)
+	}
+	// Badger keeps DISCARD beside the value logs, from its first opening on.
+	if _, err := os.Stat(d.join("DISCARD")); errors.Is(err, fs.ErrNotExist) && len(d.vlogs) == 0 {
+		return fmt.Errorf("%s: %w: the database has its value logs in a separate directory; copy the files of both into one",
+			d.path, errors.ErrUnsupported)
+	}
+	return nil
 }
 
 func (d *directory) join(name string) string { return filepath.Join(d.path, name) }
@@ -107,7 +129,11 @@ func (d *directory) readManifest() error {
 		return fmt.Errorf("%s: not a Badger database: %w", d.path, err)
 	}
 	defer f.Close()
-	manifest, _, err := badgerdb.ReplayManifestFile(f, 0, settings(d.path))
+	// The file starts with "Bdgr", a number of the program that made it, and Badger's version.
+	var head [8]byte
+	_, _ = f.ReadAt(head[:], 0) // replaying reports a file that is too short
+	d.externalMagic = binary.BigEndian.Uint16(head[4:])
+	manifest, _, err := badgerdb.ReplayManifestFile(f, d.externalMagic, settings(d.path))
 	if err != nil {
 		cause, _, _ := strings.Cut(err.Error(), "\n")
 		return treestore.Damage(f.Name(), -1, "%s", cause)
@@ -120,6 +146,9 @@ func (d *directory) readManifest() error {
 // leaves stray tables, but their records are in a memtable's log or in the
 // listed tables too.
 func (d *directory) checkManifest() error {
+	if d.externalMagic != 0 {
+		return treestore.Damage(d.join(badgerdb.ManifestFilename), 4, "the magic number is not valid")
+	}
 	for id := range d.tables {
 		if _, err := os.Stat(table.NewFilename(id, d.path)); errors.Is(err, fs.ErrNotExist) {
 			return treestore.Damage(table.NewFilename(id, d.path), -1, "the file is missing")

@@ -26,6 +26,7 @@ const (
 	overflowNode = 0x01
 	databaseNode = 0x02
 
+	magic  = 0xBEEFC0DE
 	noPage = ^uint64(0)
 )
 
@@ -135,7 +136,7 @@ type database struct {
 }
 
 func (m *meta) valid() bool {
-	const magic, metaPage = 0xBEEFC0DE, 0x08
+	const metaPage = 0x08
 	size := m.Free.PageSize
 	return m.Magic == magic && m.Version == 1 && m.Flags == metaPage &&
 		512 <= size && size <= 1<<15 && size&(size-1) == 0 && m.LastPage > 0 && m.LastPage < 1<<40

@@ -15,6 +15,7 @@ import (
 
 	"github.com/larderdb/larder/backends/lmdb"
 	"github.com/larderdb/larder/backends/lmdb/internal/bare"
+	"github.com/larderdb/larder/check"
 	"github.com/larderdb/larder/internal/store"
 	"github.com/larderdb/larder/internal/test/testenv"
 	"github.com/larderdb/larder/internal/test/treetest"
@@ -177,4 +178,20 @@ func TestReaderWithoutLockNoticesWriter(t *testing.T) {
 
 func BenchmarkAgainstBare(b *testing.B) {
 	treetest.Benchmark(b, store.LMDB, treetest.Bare{Load: bare.Load, Open: bare.Open})
+}
+
+func TestALaterFormatIsUnsupportedAndNotDamaged(t *testing.T) {
+	// Such a database starts with a page header of 24 bytes, the magic number and the format.
+	path := filepath.Join(t.TempDir(), "data.mdb")
+	data := make([]byte, 8192)
+	copy(data[24:], "\xde\xc0\xef\xbe\x03")
+	require.NoError(t, os.WriteFile(path, data, 0o666))
+	refused := func(t *testing.T, path string) {
+		_, err := lmdb.OpenReader(path, kv.ReadOptions{})
+		require.ErrorIs(t, err, errors.ErrUnsupported)
+		_, err = check.Repair(t.Context(), path, filepath.Join(t.TempDir(), "copy"), check.Options{})
+		require.ErrorIs(t, err, errors.ErrUnsupported)
+	}
+	refused(t, path)
+	t.Run("real", func(t *testing.T) { refused(t, testenv.Shared(t, "unusual/format3.lmdb")) })
 }

@@ -110,6 +110,9 @@ func (s *snapshot) enter(place location, file fs.FileInfo) error {
 // readMetas reads both meta pages as they were at one moment, and checks them.
 // They have no checksum, but must follow each other.
 func (s *snapshot) readMetas(file vfs.File) (fs.FileInfo, error) {
+	if err := refuseLaterFormat(file, s.Path); err != nil {
+		return nil, err
+	}
 	var metas [2]meta
 	for settled := false; !settled; {
 		before := metas
@@ -151,6 +154,17 @@ func (s *snapshot) readMetas(file vfs.File) (fs.FileInfo, error) {
 		return info, treestore.Damage(s.Path, info.Size(), "the file is cut short: it should have %d bytes", size)
 	}
 	return info, nil
+}
+
+// refuseLaterFormat recognises a database of LMDB 1.0, whose page headers are 8 bytes longer.
+func refuseLaterFormat(file io.ReaderAt, path string) error {
+	var start [8]byte
+	_, _ = file.ReadAt(start[:], headerSize+8) // readMeta reports a file that cannot be read
+	if version := native.Uint32(start[4:]); native.Uint32(start[:]) == magic && version > 1 {
+		return fmt.Errorf("%s: %w: the database has data format %d, as LMDB 1.0 writes, and Larder reads that of LMDB 0.9; "+
+			"convert it with mdb_dump and LMDB 0.9's mdb_load", path, errors.ErrUnsupported, version)
+	}
+	return nil
 }
 
 // readMeta leaves zeros where the file has ended.

@@ -18,9 +18,9 @@ func (a *app) verifyCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "verify STORE",
 		Short: "Check every record, and list the damaged places",
-		Long: `Check every record's checksum, that it decodes, that each game is whole and that
-the shards have one schema. The exit code is 1 if there is damage. Keys that repeat
-across shards are listed, and are no damage. Nothing is changed.`,
+		Long: `Check every record's checksum, that it decodes, that each episode or game is whole
+and that the shards have one schema. The exit code is 1 if there is damage. Keys
+that repeat across shards are listed, and are no damage. Nothing is changed.`,
 		Example: `  larder verify train.bin
   larder verify s3://bucket/games --json`,
 		Args: arguments("STORE"),
@@ -54,8 +54,8 @@ func (a *app) repairCommand() *cobra.Command {
 		Use:   "repair STORE NEW",
 		Short: "Copy all that is intact into a new store, and list what is not",
 		Long: `Copy every intact record of STORE into the store NEW, and list the damaged places.
-A game is copied whole or not at all. STORE is not changed. The exit code is 0 if
-NEW was made, even if records were lost.`,
+An episode or game is copied whole or not at all. STORE is not changed. The exit
+code is 0 if NEW was made, even if records were lost.`,
 		Example: `  larder repair train.bin mended.bin
   larder repair games mended --json`,
 		Args: arguments("STORE", "NEW"),

@@ -126,6 +126,9 @@ func detectFile(fsys vfs.FS, name string, size int64) (string, error) {
 			}
 		}
 	}
+	if magic := read(24, 4); string(magic) == "\xde\xc0\xef\xbe" {
+		return LMDB, nil // of version 1.0, which the backend refuses by name
+	}
 	// A closed log whose start is destroyed still ends with a mark, which zeros may pad.
 	tail := bytes.ReplaceAll(read(max(size-640, 0), 640), []byte("00"), nil)
 	if _, after, ok := bytes.Cut(tail[max(len(tail)-96, 0):], []byte(seal.MarkKey)); ok {

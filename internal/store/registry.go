@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 
@@ -29,6 +30,11 @@ var (
 // Register adds a backend. Backends call it from init.
 func Register(b Backend) { backends.Store(b.Name, b) }
 
+func linked(name string) bool {
+	_, ok := backends.Load(name)
+	return ok
+}
+
 // Lookup returns the named backend. If it is not linked, the error says what to add.
 func Lookup(name string) (Backend, error) {
 	if b, ok := backends.Load(name); ok {
@@ -41,6 +47,9 @@ func Lookup(name string) (Backend, error) {
 	case BinFile, Bolt, Badger:
 		return Backend{}, fmt.Errorf(add, name, name)
 	case LMDB:
+		if linked(CSV) && linked(Bolt) && linked(Badger) { // as backends/all does, so only the tag is missing
+			return Backend{}, errors.New("this program was built without LMDB; build it with -tags lmdb, which needs cgo and liblmdb")
+		}
 		return Backend{}, fmt.Errorf(add+" and build with -tags lmdb, which needs cgo and liblmdb", name, name)
 	}
 	return Backend{}, fmt.Errorf("unknown backend %q: the backends are %q", name, Known)

@@ -12,6 +12,9 @@ import (
 	"github.com/larderdb/larder/kv"
 )
 
+// ErrGone fails a writer whose store is no longer at its path.
+var ErrGone = errors.New("the store was removed or replaced while it was being written")
+
 // Reader is what every backend's reader provides. Log backends also implement
 // kv.Refresher.
 type Reader interface {
@@ -72,6 +75,12 @@ type Piece struct {
 	// Torn is set with Damage if this is only a write that a crash, or a live
 	// writer, has left unfinished at the end of the store.
 	Torn bool
+	// Retract is set with Damage if that many records, the last that were visited, have
+	// turned out to be possibly another store's. They must not be used.
+	Retract int
+	// Was may be set with Damage. It reports whether what is left of the damaged bytes
+	// proves that they held this very record.
+	Was func(kv.Record) bool
 }
 
 // Backend is one kind of store.

@@ -3,8 +3,11 @@ package logstore
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
+	"io/fs"
 
+	"github.com/larderdb/larder/internal/store"
 	"github.com/larderdb/larder/internal/store/logindex"
 	"github.com/larderdb/larder/internal/sys/vfs"
 )
@@ -83,4 +86,29 @@ func (v *view) checkFile(c *cursor) error {
 		return logindex.ErrBad
 	}
 	return nil
+}
+
+// checkName returns an error unless the writer's path still leads to its file.
+func (w *Writer) checkName() error {
+	now, err := w.fsys.Stat(w.place)
+	if errors.Is(err, fs.ErrNotExist) || err == nil && !sameFile(w.stat, now) {
+		return store.ErrGone
+	}
+	return err
+}
+
+// checkContent returns an error if another program has changed a local file, which the
+// writer must then not add to.
+func (w *Writer) checkContent() error {
+	if w.fsys != vfs.OS {
+		return nil
+	}
+	now, err := w.in.Stat()
+	if err != nil {
+		return err
+	}
+	if written := w.end - int64(len(w.buf)); now.Size() != written {
+		return fmt.Errorf("another program has changed the file: it has %d bytes where %d were written", now.Size(), written)
+	}
+	return w.checkSample(w.r, &w.idSample, &w.sample)
 }

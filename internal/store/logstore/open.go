@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"math/rand/v2"
+	"path/filepath"
 
 	"github.com/larderdb/larder/internal/store"
 	"github.com/larderdb/larder/internal/store/logindex"
@@ -74,6 +75,12 @@ func (w *Writer) open(fsys vfs.FS, path string, mode kv.Mode, opts kv.WriteOptio
 	}
 	if w.out, err = fsys.Append(path); err != nil {
 		return err
+	}
+	w.place = path
+	if fsys == vfs.OS {
+		if w.place, err = filepath.Abs(path); err != nil {
+			return err
+		}
 	}
 	w.lenAtOpen = w.len()
 	w.described = w.info(w.format, 0)

@@ -13,12 +13,16 @@ var (
 	errStray    = errors.New("a header or mark that does not belong here")
 )
 
+const causeJoined = "the file goes on with the bytes of another store"
+
 // walker goes through a file batch by batch, and finds its way past damage.
 type walker struct {
 	*identity
 	window
 	frames []Frame // the batch in hand
 	probe  Frame
+	// endsStray is set once the file's last frame has been seen to be another store's.
+	endsStray bool
 }
 
 func newWalker(d *identity, r io.ReaderAt, size int64) *walker {
@@ -31,6 +35,24 @@ type gap struct {
 	key      []byte // the damaged record's, if it seems to have one
 	cause    error
 	single   bool // it is exactly one frame long
+	stray    stray
+}
+
+// stray says what a gap has of another store, as when two files were joined.
+type stray int
+
+const (
+	noStray     stray = iota
+	strayHeader       // that store starts in the gap
+	strayMark         // it may have started before
+)
+
+// strayKind returns the kind of a frame that check refused with errStray.
+func strayKind(f *Frame) stray {
+	if string(f.Key) == seal.MarkKey {
+		return strayMark
+	}
+	return strayHeader
 }
 
 // visitor receives what a walk finds. An error from it ends the walk.
@@ -50,15 +72,20 @@ func (w *walker) walk(off int64, v visitor, salvage bool) (end int64, torn, err 
 		bad, cause := w.batch(off)
 		var g gap
 		if cause != nil {
-			if g = w.gapAt(bad, cause); !salvage && !w.checked {
+			g = w.gapAt(bad, cause)
+			if !salvage && !w.checked {
 				return off, cause, w.plainFault(g)
 			}
-			found := g.end < w.size
-			if found && !salvage && nextMark < bad {
-				_, nextMark, found = w.markFrom(g.end)
+			// It is a torn tail unless more of the store follows, or some of another.
+			follows := g.end < w.size
+			if follows && !salvage && nextMark < bad {
+				_, nextMark, follows = w.markFrom(g.end)
 			}
-			if !found {
+			switch joined := errors.Is(cause, errStray) || w.endsStray && !errors.Is(cause, ErrShort); {
+			case w.err != nil, !follows && !joined:
 				return off, cause, w.err
+			case joined && !salvage:
+				return off, nil, w.damaged(bad, nil, causeJoined)
 			}
 			// A new writer may have replaced a torn tail while it was being read.
 			w.forget()
@@ -155,19 +182,32 @@ func (w *walker) gapAt(off int64, cause error) gap {
 	if w.frame(w.framing, &w.probe, off) == nil {
 		g.key, claimed = append(g.key, w.probe.Key...), off+int64(w.probe.Size)
 	}
-	var nested bool
-	g.end, nested = w.resync(off)
-	// A value may itself hold a store, whose records are not this one's.
-	if nested && claimed > g.end && w.intactAt(claimed) == nil {
-		g.end = claimed
+	if errors.Is(cause, errStray) {
+		g.stray = strayKind(&w.probe)
 	}
-	g.single = g.end == claimed
+	var passed stray
+	g.end, passed = w.resync(off)
+	switch {
+	case g.stray != noStray:
+	case passed != noStray && claimed >= g.end && w.intactAt(claimed) == nil:
+		g.end = claimed // the damaged value itself holds a store
+	default:
+		g.stray = passed
+	}
+	// Another store's records check out too, so only a mark shows where this one goes on.
+	if g.stray != noStray && w.checked {
+		_, next, ok := w.markFrom(g.end)
+		if g.end = next; !ok {
+			g.end = w.size
+		}
+	}
+	g.single = g.end == claimed && g.stray == noStray
 	return g
 }
 
-// resync returns the first intact frame after off, or the end of the file, and
-// whether another store's header came before it.
-func (w *walker) resync(off int64) (at int64, nested bool) {
+// resync returns the first intact frame after off, or the end of the file, and the
+// first of another store's own frames that came before it.
+func (w *walker) resync(off int64) (at int64, passed stray) {
 	for off < w.size && w.err == nil {
 		data, last := w.from(off, 4*Lookaround)
 		i := w.framing.Next(data)
@@ -181,11 +221,13 @@ func (w *walker) resync(off int64) (at int64, nested bool) {
 		off += int64(i)
 		err := w.intactAt(off)
 		if err == nil {
-			return off, nested
+			return off, passed
 		}
-		nested = nested || errors.Is(err, errStray)
+		if passed == noStray && errors.Is(err, errStray) {
+			passed = strayKind(&w.probe)
+		}
 	}
-	return w.size, nested
+	return w.size, passed
 }
 
 // intactAt leaves the frame at off in w.probe, and returns nil if it is intact.
@@ -198,6 +240,9 @@ func (w *walker) intactAt(off int64) error {
 		return ErrShort
 	}
 	if err := w.check(&w.probe); err != nil || w.checked {
+		if errors.Is(err, errStray) && off+int64(w.probe.Size) == w.size {
+			w.endsStray = true
+		}
 		return err
 	}
 	var next Frame

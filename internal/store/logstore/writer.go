@@ -1,7 +1,6 @@
 package logstore
 
 import (
-	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -16,12 +15,14 @@ import (
 	"github.com/larderdb/larder/kv"
 )
 
-// Writer appends to a log store. It implements store.Writer.
+// Writer appends to a log store. It implements store.Writer. Its exported methods take
+// mu, and the others need it held.
 type Writer struct {
 	format    *Format
 	capacity  int
 	fixedSize bool // the caller chose capacity
 	described kv.Info
+	place     string // the file's path, whatever directory the program changes to
 
 	mu sync.Mutex
 	file
@@ -44,6 +45,7 @@ type Writer struct {
 	seen    map[uint32]struct{}
 	matches []int64
 	probe   Frame
+	sample  [markIDSize]byte
 }
 
 // Write implements kv.Writer.
@@ -95,77 +97,14 @@ func (w *Writer) spillSize() int {
 	if w.fixedSize {
 		return w.capacity
 	}
+	const (
+		least         = 192 << 10 // below this, a write is not worth setting the disk to work
+		spillsPerSync = 12        // so that little is left for the sync to wait for
+		bulkLoad      = 16 << 20  // bytes between syncs, from which the buffer grows faster
+	)
 	between := max(w.end-w.markEnd, w.lastSynced)
-	return int(min(max(192<<10, between/12, between/2-8<<20), int64(w.capacity)))
-}
-
-// checkKeys fills w.hashes, and refuses a key that the store or the batch has already.
-func (w *Writer) checkKeys(records []kv.Record) error {
-	w.hashes = w.hashes[:0]
-	if len(w.seen) > 4096 || w.seen == nil {
-		w.seen = make(map[uint32]struct{})
-	} else if len(w.seen) > 0 {
-		clear(w.seen)
-	}
-	distinct := true // as keys that rise are
-	for i := 1; i < len(records) && distinct; i++ {
-		distinct = bytes.Compare(records[i-1].Key, records[i].Key) < 0
-	}
-	for i, r := range records {
-		if len(r.Key) == 0 {
-			w.hashes = append(w.hashes, 0)
-			continue
-		}
-		hash := logindex.Hash(r.Key)
-		w.hashes = append(w.hashes, hash)
-		has, err := w.has(r.Key, hash)
-		if err != nil {
-			return err
-		}
-		if !distinct && !has {
-			before := len(w.seen)
-			if w.seen[hash] = struct{}{}; len(w.seen) == before {
-				has = slices.ContainsFunc(records[:i], func(e kv.Record) bool { return bytes.Equal(e.Key, r.Key) })
-			}
-		}
-		if has {
-			return store.KeyError(w.path, r.Key, kv.ErrKeyExists)
-		}
-	}
-	return nil
-}
-
-// Has implements store.Writer.
-func (w *Writer) Has(key []byte) (bool, error) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.failed != nil || len(key) == 0 {
-		return false, w.failed
-	}
-	return w.has(key, logindex.Hash(key))
-}
-
-func (w *Writer) has(key []byte, hash uint32) (bool, error) {
-	if w.bound.Below(key) && !seal.IsReserved(key) {
-		return false, nil
-	}
-	if w.base == nil {
-		w.matches = w.keys.AppendMatches(w.matches[:0], hash, w.end)
-	} else if w.guard(func() (err error) {
-		w.matches, err = w.appendMatches(w.matches[:0], hash)
-		return err
-	}) != nil {
-		if err := w.rescan(); err != nil {
-			return false, err
-		}
-		return w.has(key, hash)
-	}
-	for _, off := range w.matches {
-		if err := w.read(off); err != nil || bytes.Equal(w.probe.Key, key) {
-			return err == nil, err
-		}
-	}
-	return false, nil
+	size := max(least, between/spillsPerSync, (between-bulkLoad)/2)
+	return int(min(size, int64(w.capacity)))
 }
 
 // read leaves the record at off in w.probe, from the file or from the buffer.
@@ -234,11 +173,15 @@ func (w *Writer) spill() error {
 	if len(w.buf) == 0 {
 		return nil
 	}
+	if err := w.checkContent(); err != nil {
+		return w.fail(err)
+	}
 	if _, err := w.out.Write(w.buf); err != nil {
 		return w.fail(err)
 	}
-	if w.buf = w.buf[:0]; cap(w.buf) > max(2*w.capacity, scanChunk) {
-		w.buf = nil
+	w.buf = w.buf[:0]
+	if cap(w.buf) > max(2*w.capacity, scanChunk) {
+		w.buf = nil // a huge batch does not pin its memory
 	}
 	return nil
 }
@@ -254,7 +197,7 @@ func (w *Writer) Flush() error {
 }
 
 func (w *Writer) flush() error {
-	if err := w.sync(); err != nil {
+	if err := w.syncAndCheck(); err != nil {
 		return err
 	}
 	if w.indexIsDue() {
@@ -263,11 +206,22 @@ func (w *Writer) flush() error {
 	return nil
 }
 
+// syncAndCheck is sync, and then makes sure that the records are where readers will look.
+func (w *Writer) syncAndCheck() error {
+	var err error
+	if w.dirty {
+		err = w.sync()
+	} else {
+		err = w.fail(w.checkContent())
+	}
+	if err != nil {
+		return err
+	}
+	return w.fail(w.checkName())
+}
+
 // sync makes the records durable, and only then marks them so.
 func (w *Writer) sync() error {
-	if !w.dirty {
-		return nil
-	}
 	if err := w.spill(); err != nil {
 		return err
 	}
@@ -310,7 +264,7 @@ func (w *Writer) Close() error {
 	}
 	err := w.failed
 	if err == nil {
-		err = w.sync()
+		err = w.syncAndCheck()
 	}
 	if err == nil && w.markDirty {
 		err = w.fail(w.out.Sync())

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 
 	"github.com/larderdb/larder/internal/store"
 	"github.com/larderdb/larder/internal/store/seal"
@@ -70,6 +71,21 @@ func (w *writer) open(place string, mode kv.Mode, opts kv.WriteOptions) error {
 	})
 	if err == nil && upgrade {
 		err = w.writeHeader()
+	}
+	if err != nil {
+		return err
+	}
+	return w.notePlace(place)
+}
+
+// notePlace remembers the file, or else the directory, that holds the records.
+func (w *writer) notePlace(place string) (err error) {
+	if w.place, err = filepath.Abs(place); err != nil {
+		return err
+	}
+	if w.file, err = os.Stat(w.place); err == nil && w.file.IsDir() {
+		w.place = filepath.Join(w.place, w.driver.DataFile)
+		w.file, err = os.Stat(w.place)
 	}
 	return err
 }

@@ -2,6 +2,7 @@ package treestore
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"slices"
 	"sync"
@@ -143,6 +144,27 @@ func (r *reader) at(i int) (key, value []byte, err error) {
 	}
 	value, err = r.view.payload(key, value)
 	return shown(key), value, err
+}
+
+// Number implements store.KeyNumberer.
+func (r *reader) Number(key []byte) (number int, err error) {
+	err = r.use(nil, func() error {
+		places, err := r.numbering()
+		if err != nil {
+			return err
+		}
+		var found bool
+		number, found = slices.BinarySearchFunc(places, key, func(place uint64, key []byte) int {
+			other, _, atErr := r.view.At(place)
+			err = cmp.Or(err, atErr)
+			return bytes.Compare(other, key)
+		})
+		if err == nil && (!found || seal.IsReserved(key)) {
+			return store.KeyError(r.info.Path, key, kv.ErrNotFound)
+		}
+		return err
+	})
+	return number, err
 }
 
 func (r *reader) Lend(numbers []int, fn func(i int, key, value []byte) error) error {

@@ -23,6 +23,8 @@ type view struct {
 	skipSums bool
 	tally    tally
 	reserved []kv.Record
+	// header is the header's value, as the snapshot lends it, and headerCopy as it first was.
+	header, headerCopy []byte
 }
 
 // openView opens the engine. The caller closes the view.
@@ -72,11 +74,13 @@ func (v *view) payload(key, value []byte) ([]byte, error) {
 	return value, nil
 }
 
+const causeBadSum = "the checksum does not match"
+
 func (v *view) badSum(key []byte) error {
 	if kindOf(key) == keyless {
 		return v.damage(nil, "the checksum of keyless record %d does not match", serial(key))
 	}
-	return v.damage(key, "the checksum does not match")
+	return v.damage(key, causeBadSum)
 }
 
 // load reads the header, the tally and the reserved records.
@@ -99,7 +103,20 @@ func (v *view) load() error {
 	if err := v.Range([]byte(pastKeyless), collect); err != nil {
 		return v.explain(err)
 	}
-	return v.interpret(records)
+	if err := v.interpret(records); err != nil || !v.checked {
+		return err
+	}
+	header, _, err := v.Get([]byte(seal.HeaderKey))
+	v.header, v.headerCopy = header, bytes.Clone(header)
+	return err
+}
+
+// Stale also notices another store being written over a mapped file.
+func (v *view) Stale() error {
+	if err := v.Snapshot.Stale(); err != nil || bytes.Equal(v.header, v.headerCopy) {
+		return err
+	}
+	return v.damage(nil, "other bytes were written over the store while it was open")
 }
 
 // interpret takes in the records under the reserved prefix.

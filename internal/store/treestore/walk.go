@@ -1,7 +1,9 @@
 package treestore
 
 import (
+	"bytes"
 	"context"
+	"encoding/binary"
 	"errors"
 
 	"github.com/larderdb/larder/internal/store"
@@ -53,13 +55,21 @@ func (d *Driver) walk(ctx context.Context, path string, opts kv.ReadOptions, vis
 
 // report visits damage, once. It returns any other error, or the visitor's.
 func (w *walker) report(err error) error {
+	if damage, ok := errors.AsType[*kv.CorruptError](err); ok && damage.Cause == causeBadSum && kindOf([]byte(damage.Key)) == reserved {
+		return w.stopped // step reports it, with what is left of the record
+	}
+	return w.reportWith(err, nil)
+}
+
+// reportWith is report for a record of which something is left: see store.Piece.Was.
+func (w *walker) reportWith(err error, was func(kv.Record) bool) error {
 	damage, ok := errors.AsType[*kv.CorruptError](err)
 	if err != nil && !ok {
 		return err
 	}
 	if ok && w.stopped == nil && !w.reported[*damage] {
 		w.reported[*damage] = true
-		w.stopped = w.visit(store.Piece{Damage: damage})
+		w.stopped = w.visit(store.Piece{Damage: damage, Was: was})
 	}
 	return w.stopped
 }
@@ -115,10 +125,14 @@ func (w *walker) find(damaged bool) (refs []uint64, err error) {
 // step visits one record, or its damage.
 func (w *walker) step(ref uint64) error {
 	var lending bool
-	return w.report(guard(w.path, &lending, func() error {
-		key, value, err := w.At(ref)
+	var was func(kv.Record) bool
+	err := guard(w.path, &lending, func() error {
+		key, stored, err := w.At(ref)
+		var value []byte
 		if err == nil {
-			value, err = w.payload(key, value)
+			if value, err = w.payload(key, stored); err != nil {
+				was = proofIn(bytes.Clone(key), bytes.Clone(stored))
+			}
 		}
 		if stale := w.Stale(); stale != nil {
 			return stale
@@ -129,5 +143,16 @@ func (w *walker) step(ref uint64) error {
 		lending = true
 		w.stopped = w.visit(store.Piece{Record: kv.Record{Key: shown(key), Value: value}})
 		return nil
-	}))
+	})
+	return w.reportWith(err, was)
+}
+
+// proofIn returns store.Piece.Was for a record that does not check out: either its
+// checksum or the rest must be the other record's.
+func proofIn(key, stored []byte) func(kv.Record) bool {
+	return func(r kv.Record) bool {
+		payload, ok := seal.Strip(stored)
+		return ok && (binary.LittleEndian.Uint32(stored[len(payload):]) == seal.Sum(r.Key, r.Value, false) ||
+			bytes.Equal(key, r.Key) && bytes.Equal(payload, r.Value))
+	}
 }

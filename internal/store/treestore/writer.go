@@ -7,7 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"math"
+	"os"
 	"slices"
 	"sync"
 
@@ -26,6 +28,9 @@ const (
 type writer struct {
 	driver     *Driver
 	bufferSize int
+	// place is the absolute path of a file that the engine keeps open, and file describes it.
+	place string
+	file  fs.FileInfo
 
 	mu       sync.Mutex
 	info     kv.Info
@@ -281,7 +286,21 @@ func (w *writer) Flush() error {
 	if err := w.usable(); err != nil {
 		return err
 	}
-	return w.commit()
+	return w.flush()
+}
+
+// flush commits, and then makes sure that the records are where readers will look.
+func (w *writer) flush() error {
+	if err := w.commit(); err != nil {
+		return err
+	}
+	return w.call(func() error {
+		now, err := os.Stat(w.place)
+		if errors.Is(err, fs.ErrNotExist) || err == nil && !os.SameFile(w.file, now) {
+			return store.ErrGone
+		}
+		return err
+	})
 }
 
 func (w *writer) Close() error {
@@ -292,7 +311,7 @@ func (w *writer) Close() error {
 	}
 	err := w.failed
 	if err == nil {
-		err = w.commit()
+		err = w.flush()
 	}
 	if closeErr := guard(w.info.Path, nil, w.engine.Close); closeErr != nil {
 		err = errors.Join(err, fmt.Errorf("%s: %w", w.info.Path, closeErr))
