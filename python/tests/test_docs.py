@@ -27,3 +27,13 @@ def test_code_runs(go: Peer, tmp_path: Path, monkeypatch: pytest.MonkeyPatch, pa
         if "torch" not in code:
             exec(code, names)
     assert names["batch"]
+
+
+@pytest.mark.usefixtures("engine")
+def test_code_that_needs_the_engine_runs(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
+    """Such blocks are marked `py`. The first makes the dataset that the others read."""
+    monkeypatch.chdir(tmp_path)
+    names: dict[str, Any] = {}
+    for code in re.findall(r"```py\n(.*?)```", (ROOT / "docs/python.md").read_text(encoding="utf-8"), re.DOTALL):
+        exec(code, names)
+    assert names["batch"]["tokens"].shape == (3, 4)

@@ -212,7 +212,7 @@ def test_opening_again_and_again_leaks_nothing(ds, tmp_path):
     held, descriptors = used()
     for n in range(10_000 if os.environ.get("LARDER_LONG") else 200):
         with larder.open(ds.path) as again:
-            assert next(iter(again.batches(600, workers=2)))["n"][1] == 1
+            assert next(iter(again.batches(2, workers=2)))["n"][1] == 1
         if n % 20 == 0:
             larder.writer(tmp_path / "b.bin", "append").close()
     held_after, descriptors_after = used()

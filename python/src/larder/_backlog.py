@@ -89,20 +89,15 @@ class Backlog:
         return self._size >= _MAX_BYTES
 
     def send(self, writer: _engine.Handle) -> None:
-        """Have the engine append the samples. After Ctrl-C they are sent again, and it skips those that it has."""
-        if not self._rows:
+        """Have the engine append the samples. After an exception they go again, and it skips those that it has seen."""
+        rows, first = self._rows, self._sent
+        if not rows:
             return
-        keys, *columns = zip(*self._rows, strict=True)
+        keys, *columns = zip(*rows, strict=True)
         entries = [_entry(field, column) for field, column in zip(self._schema, columns, strict=True)]
-        try:
-            writer.call("writer.put_each", {"first": self._sent}, {"keys": keys}, entries)
-        except Exception:
-            self._clear()  # The store has failed, and trying again would only hide what the next call has to say.
-            raise
-        self._clear()
-
-    def _clear(self) -> None:
-        self._rows, self._size, self._sent = [], 0, self._sent + len(self._rows)
+        writer.call("writer.put_each", {"first": first}, {"keys": keys}, entries)
+        if self._rows is rows:  # A signal handler may have put or flushed meanwhile.
+            self._rows, self._size, self._sent = rows[len(keys) :], 0, first + len(keys)
 
 
 def _packer(field: Field) -> Packer:

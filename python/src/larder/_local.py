@@ -1,16 +1,15 @@
 """One snapshot of a local BinFile dataset, which this process has mapped.
 
-NumPy answers what is quicker to do than to ask: the description, keys and single records. Many records at once go to
-the engine. What the engine refuses, NumPy tries too. So damage is reported alike with an engine and without one, and a
+NumPy answers what is quicker to do than to ask: the description, keys and single raw records. The rest goes to the
+engine. What the engine refuses, NumPy tries too. So damage is reported alike with an engine and without one, and a
 forked worker can read a shard that was pruned before its own engine could open it.
 """
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from typing import Any
 
 from larder import _engine
-from larder._batch import Batch
+from larder._batch import Batch, memory
 from larder._conversion import Selection
 from larder._engine import Handle
 from larder._errors import EngineError, Error
@@ -21,6 +20,10 @@ from larder._spans import Array
 from larder._state import Extent, State
 from larder._stored import pin_request, source_of
 from larder._view import View, open_shards
+
+# Batches below both of these are cheaper to cut from a larger one.
+_TINY_RECORDS = 128
+_TINY_BYTES = 128 << 10
 
 
 class LocalRecords(EngineRecords):
@@ -33,6 +36,7 @@ class LocalRecords(EngineRecords):
         super().__init__(view.path, Handle(pin_request(self.source, self._snapshot)), description)
         self.schema = view.schema
         self._engine_can_open = True
+        self._is_compressed: bool | None = None
 
     def snapshot(self) -> list[Extent]:
         """Return the id and the number of records of each shard."""
@@ -65,7 +69,7 @@ class LocalRecords(EngineRecords):
         return list(map(self.view.find, keys))
 
     def one(self, number: int, selection: Selection) -> dict[str, Any]:
-        if selection.conversions or self._is_slow_in_numpy:
+        if selection.conversions or self._is_slow_in_numpy():
             return super().one(number, selection)
         return self.view.one(number, selection.names, self._checksums)
 
@@ -77,9 +81,6 @@ class LocalRecords(EngineRecords):
                 return super().many(numbers, selection)
             except (Error, OSError) as error:
                 self._refused(error)
-        return self._many_in_numpy(numbers, selection)
-
-    def _many_in_numpy(self, numbers: Array, selection: Selection) -> Batch:
         batch = Batch(self.view.many(numbers, dict.fromkeys(selection.names), self._checksums))
         batch.numbers = numbers
         return batch
@@ -96,19 +97,29 @@ class LocalRecords(EngineRecords):
 
     def epoch(self, state: State, rank: int, selection: Selection, workers: int) -> Run:
         in_engine = super().epoch(state, rank, selection, workers)
-        if selection.conversions or state["version"] > 1:
+        if state["version"] > 1:
             return in_engine
-        in_numpy = NumpyEpoch(lambda numbers: self._many_in_numpy(numbers, selection), state, rank)
+        by_numbers = NumpyEpoch(lambda numbers: self.many(numbers, selection), state, rank)
 
         def run(left: range) -> Iterator[Batch]:
-            if self._uses_engine():
-                try:
-                    for batch in in_engine(left):
-                        left = left[1:]
-                        yield batch
-                except (Error, OSError) as error:
-                    self._refused(error)
-            yield from in_numpy.run(left)
+            # The engine's own loop reads ahead, but it is slow to start for one batch and to send many tiny ones.
+            if left and workers <= 1:
+                first, left = next(by_numbers.run(left[:1])), left[1:]
+                tiny = state["size"] < _TINY_RECORDS and memory(first) < _TINY_BYTES and not selection.conversions
+                yield first
+                if tiny:
+                    yield from by_numbers.run(left)
+                    return
+            if selection.conversions:
+                yield from in_engine(left)
+                return
+            try:
+                for batch in in_engine(left) if self._uses_engine() else ():
+                    left = left[1:]
+                    yield batch
+            except (Error, OSError) as error:
+                self._refused(error)
+            yield from by_numbers.run(left)
 
         return run
 
@@ -123,13 +134,13 @@ class LocalRecords(EngineRecords):
             raise error
         self._engine_can_open = self.handle.is_live
 
-    @cached_property
     def _is_slow_in_numpy(self) -> bool:
-        """Whether a record has the one codec that NumPy must decode an element at a time."""
-        if self._uses_engine():
+        """Return whether records are compressed, so that a call costs less than decoding one here."""
+        if self._is_compressed is None:
+            codecs = {}
             try:
-                codecs = self.handle.call("dataset.codecs").value
-                return any("entropy" in chain for chains in codecs.values() for chain in chains)
+                codecs = self.handle.call("dataset.codecs").value if self._uses_engine() else {}
             except (Error, OSError) as error:
                 self._refused(error)
-        return False
+            self._is_compressed = any(chain != "raw" for chains in codecs.values() for chain in chains)
+        return self._is_compressed

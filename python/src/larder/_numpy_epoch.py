@@ -1,4 +1,4 @@
-"""Reads an epoch without the engine."""
+"""Reads an epoch by working out its record numbers in NumPy."""
 
 from collections.abc import Callable, Iterator
 

@@ -48,6 +48,8 @@ class Channel:
 
     def __init__(self, number: int, introduce: Callable[[int, Sequence[int]], None]) -> None:
         self.number = number
+        self.watcher: object = None
+        """Cancels the call under way if its caller drops it."""
         self._file = system.unnamed_file()
         their_requests, self._requests = _pipe()
         self._replies, their_replies = _pipe()
@@ -116,6 +118,7 @@ class Channel:
         """Close this process's ends. It is safe to call twice."""
         for file in self._requests, self._replies, self._file:
             file.close()
+        self.watcher = None
         vars(self).pop("_memory", None)
 
 

@@ -4,6 +4,7 @@ import base64
 import json
 import os
 import re
+import weakref
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -34,7 +35,7 @@ class Request(NamedTuple):
 class Pending:
     """A call under way. Dropping it cancels the call."""
 
-    __slots__ = ("_channel", "_request", "engine")
+    __slots__ = ("__weakref__", "_channel", "_request", "engine")
 
     def __init__(self, request: Request, engine: Engine, result: int = 0) -> None:
         self._channel: Channel | None = None
@@ -44,10 +45,12 @@ class Pending:
         text = json.dumps(args, default=self._plain, allow_nan=False).encode() if args else b""
         if arrays:
             entries = [*entries, *[Entry(name, "array", [values.tensor(name, each)]) for name, each in arrays.items()]]
-        self._channel = engine.take()
+        self._channel = channel = engine.take()
+        # Unlike __del__, this runs no code for a call that has ended, where a Ctrl-C would be swallowed.
+        channel.watcher = weakref.ref(self, lambda _: engine.discard(channel))
         try:
             # A function may open a store that this process has just let go of.
-            self._channel.send(operation, number, result, text, entries, 0 if target else engine.releases)
+            channel.send(operation, number, result, text, entries, 0 if target else engine.releases)
         except BaseException as error:
             self._give_up(error)
             raise
@@ -71,7 +74,7 @@ class Pending:
         except BaseException as error:
             self._give_up(error)
             raise
-        self._channel = None
+        self._channel = channel.watcher = None
         self.engine.give_back(channel)
         if isinstance(reply, Reply):
             return reply
@@ -91,8 +94,6 @@ class Pending:
         channel, self._channel = self._channel, None
         if channel:
             self.engine.discard(channel)
-
-    __del__ = cancel
 
 
 class _Object:
