@@ -77,7 +77,7 @@ func classOf(err error) string {
 			return c.name
 		}
 	}
-	if strings.Contains(err.Error(), "backend is not linked") { // LMDB, in a build without cgo
+	if strings.Contains(err.Error(), "-tags lmdb") {
 		return "larder.BackendError"
 	}
 	_, file := errors.AsType[*fs.PathError](err)
