@@ -1,13 +1,18 @@
 package selfplay
 
-import "slices"
+import (
+	"maps"
+	"slices"
+
+	"github.com/larderdb/larder/format"
+)
 
 // Batch holds Size samples of Steps rows each. Step j of sample i is row
 // i*Steps+j. Every slice is flat and in C order, with rows as its first axis.
 type Batch struct {
-	// Size is the number of samples, and Steps is [SamplerOptions].Unroll plus 1.
+	// Size is the number of samples, and Steps is 1 plus [SamplerOptions].History and Unroll.
 	Size, Steps int
-	// Valid is unset for a row past its game's end. Such a row has no moves, its
+	// Valid is unset for a row outside its game. Such a row has no moves, its
 	// record is -1, and all else in it is zero.
 	Valid []bool
 	// Records holds each row's record number in the snapshot that it was drawn from.
@@ -29,14 +34,38 @@ type Batch struct {
 	Policy []float32
 	// DensePolicy has [Spec].PolicySize weights a row, with [SamplerOptions].Dense.
 	DensePolicy []float32
+	// Fields has the game's own fields, with rows as their first axis. One whose shape
+	// varies is a vector of all elements: row i has those from entry i of its Offsets up
+	// to entry i+1.
+	Fields  format.Sample
+	Offsets map[string][]int
+
+	// The rest has an entry for each sample, not for each row.
+
+	// GameIDs and Generations are those of the sample's game.
+	GameIDs     []string
+	Generations []int64
+	// IDs, Weights and Choices are as in [replay.Batch].
+	IDs     []int64
+	Weights []float32
+	Choices []uint64
 }
 
 // Clone returns a copy that shares no memory with b.
 func (b *Batch) Clone() *Batch {
-	return &Batch{
+	c := &Batch{
 		Size: b.Size, Steps: b.Steps, Valid: slices.Clone(b.Valid), Records: slices.Clone(b.Records),
 		Movers: slices.Clone(b.Movers), Scalars: slices.Clone(b.Scalars),
 		Planes: slices.Clone(b.Planes), PackedPlanes: slices.Clone(b.PackedPlanes), InputScalars: slices.Clone(b.InputScalars),
 		Width: b.Width, Moves: slices.Clone(b.Moves), Policy: slices.Clone(b.Policy), DensePolicy: slices.Clone(b.DensePolicy),
+		GameIDs: slices.Clone(b.GameIDs), Generations: slices.Clone(b.Generations),
+		IDs: slices.Clone(b.IDs), Weights: slices.Clone(b.Weights), Choices: slices.Clone(b.Choices), Offsets: maps.Clone(b.Offsets),
 	}
+	if b.Fields != nil {
+		c.Fields = b.Fields.Clone()
+	}
+	for name, offsets := range c.Offsets {
+		c.Offsets[name] = slices.Clone(offsets)
+	}
+	return c
 }

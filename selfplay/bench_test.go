@@ -20,7 +20,7 @@ func writeChess(b *testing.B, path string, copies int, options ...writer.Option)
 	w, err := OpenWriter(b.Context(), path, kv.Create, d.Spec(), options...)
 	require.NoError(b, err)
 	for _, game := range allGames(b, d) {
-		game.ID = ""
+		game.ID, game.Scalars = "", nil
 		for range copies {
 			add(b, w, game)
 		}
@@ -46,7 +46,7 @@ func BenchmarkSampleForms(b *testing.B) {
 					next(b, sampler)
 				}
 				b.ReportMetric(float64(b.N*o.Size)/b.Elapsed().Seconds(), "positions/s")
-				b.ReportMetric(float64(d.live.Info().Bytes)/float64(d.Len()), "bytes/position")
+				b.ReportMetric(float64(recordsOf(b, d).Info().Bytes)/float64(d.Len()), "bytes/position")
 			})
 		}
 	}
@@ -82,7 +82,7 @@ func BenchmarkWindowHeap(b *testing.B) {
 			before := heap()
 			d, sampler := start()
 			b.ReportMetric(heap()-before, "heap-bytes")
-			require.EqualValues(b, window, sampler.window.size)
+			runtime.KeepAlive(sampler)
 			require.NoError(b, d.Close())
 		})
 	}

@@ -5,144 +5,217 @@ import (
 	"slices"
 	"unsafe"
 
+	"github.com/larderdb/larder/format"
+	"github.com/larderdb/larder/internal/dataset/episodes"
 	"github.com/larderdb/larder/internal/dataset/games"
 	"github.com/larderdb/larder/kv"
+	"github.com/larderdb/larder/replay"
 )
 
-// builder fills a Batch row by row.
+// builder lays out a replay.Batch as a Batch, over the same memory where it can.
 type builder struct {
-	Batch
-	lent     Batch // the caller's copy, so that changes to its fields do no harm
-	symmetry func(uint64, *Position)
-	shown    Position // to the symmetry
+	dataset       *Dataset
+	symmetry      func(uint64, *Position)
+	packed, dense bool
 
-	// Row widths. One of the first two is 0.
-	planeSize, packedSize, inputs, policySize int
-
-	// The policies wait here, end to end, until Width is known.
-	moves   []uint32
-	weights []float32
-	ends    []int
-	minus   []int32 // all -1
+	rows  rows
+	batch Batch
+	lent  Batch    // the caller's copy, so that changes to its members do no harm
+	shown Position // to the symmetry
+	minus []int32  // all -1
+	ids   []byte
 }
 
-func (b *builder) init(spec Spec, o *SamplerOptions) error {
-	*b = builder{symmetry: o.Symmetry, inputs: spec.InputScalars, policySize: spec.PolicySize()}
-	b.Size, b.Steps = o.Size, o.Unroll+1
-	rows, denseSize := b.Size*b.Steps, 0
-	if o.Packed {
-		b.packedSize = spec.PackedSize()
-	} else {
-		b.planeSize = spec.PlaneSize()
+// init makes the buffers for so many rows, once the game is known.
+func (b *builder) init(rows int) error {
+	l, err := b.dataset.layout()
+	if err != nil {
+		return err
 	}
-	if o.Dense {
-		denseSize = b.policySize
+	planeSize, denseSize := l.PlaneSize(), 0
+	if b.packed {
+		planeSize = 0
 	}
-	if size := int64(rows) * int64(b.planeSize+b.packedSize+4*b.inputs+4*denseSize); size > MaxBatchBytes {
-		return &kv.LimitError{What: "batch size in bytes", Size: size, Limit: MaxBatchBytes}
+	if b.dense {
+		denseSize = l.PolicySize()
 	}
-	b.Valid, b.Records, b.Movers, b.Scalars = make([]bool, rows), make([]int, rows), make([]uint8, rows), make([]Scalars, rows)
+	if size := int64(rows) * int64(planeSize+4*l.InputScalars+4*denseSize); size > MaxBatchBytes {
+		return fmt.Errorf("%s: %w", b.dataset.path, &kv.LimitError{What: "batch size in bytes", Size: size, Limit: MaxBatchBytes})
+	}
 	// resize leaves a slice of no length nil.
-	b.Planes, b.PackedPlanes = resize(b.Planes, rows*b.planeSize), resize(b.PackedPlanes, rows*b.packedSize)
-	b.InputScalars, b.DensePolicy = resize(b.InputScalars, rows*b.inputs), resize(b.DensePolicy, rows*denseSize)
+	b.batch.Planes, b.batch.DensePolicy = resize(b.batch.Planes, rows*planeSize), resize(b.batch.DensePolicy, rows*denseSize)
+	b.rows.layout = l
 	return nil
 }
 
-func (b *builder) reset() {
-	b.moves, b.weights, b.ends, b.Width = b.moves[:0], b.weights[:0], b.ends[:0], 0
-}
-
-// add copies position i of r into the next row.
-func (b *builder) add(r *rows, i, record int, choice uint64) error {
-	row, start := len(b.ends), len(b.moves)
-	b.Valid[row], b.Records[row], b.Movers[row], b.Scalars[row] = true, record, r.movers[i], r.scalars[i]
-	if packed := rowOf(r.planes, i, r.packedSize); b.planeSize == 0 {
-		copy(rowOf(b.PackedPlanes, row, b.packedSize), packed)
-	} else {
-		games.Unpack(rowOf(b.Planes, row, b.planeSize), packed)
-	}
-	copy(rowOf(b.InputScalars, row, b.inputs), rowOf(r.inputs, i, b.inputs))
-	moves, weights := r.policy(i)
-	if move, ok := outOfRange(moves, b.policySize); ok {
-		return r.broken(i, "move index %d is out of range for a policy of %d", move, b.policySize)
-	}
-	b.moves, b.weights = append(b.moves, moves...), append(b.weights, weights...)
-	b.ends, b.Width = append(b.ends, len(b.moves)), max(b.Width, len(moves))
-	if b.symmetry == nil {
-		return nil
-	}
-	if err := b.transform(row, start, choice); err != nil {
-		return fmt.Errorf("%s: position %.300q: the symmetry %w", r.view.path, r.batch.Key(i), err)
-	}
-	return nil
-}
-
-func outOfRange(moves []uint32, policySize int) (uint32, bool) {
-	for _, move := range moves {
-		if move >= uint32(policySize) {
-			return move, true
+// build makes b.lent.
+func (b *builder) build(steps *replay.Batch) error {
+	if b.rows.layout == nil {
+		if err := b.init(len(steps.Valid)); err != nil {
+			return err
 		}
 	}
-	return 0, false
+	r, out := &b.rows, &b.batch
+	if err := r.bind(b.dataset.path, steps); err != nil {
+		return err
+	}
+	out.Size, out.Steps, out.Valid, out.Records = steps.Size, steps.Length, steps.Valid, steps.Records
+	out.Generations, out.IDs, out.Weights, out.Choices = steps.Generations, steps.IDs, steps.Weights, steps.Choices
+	out.Movers, out.Scalars, out.InputScalars = r.movers, r.scalars, nilIfEmpty(r.inputs)
+	b.addPlanes()
+	b.addOwn(steps)
+	b.addGameIDs(steps)
+	if err := b.checkMoves(); err != nil {
+		return err
+	}
+	for row := 0; b.symmetry != nil && row < len(out.Valid); row++ {
+		if !out.Valid[row] {
+			continue
+		}
+		if err := b.transform(row, out.Choices[row/out.Steps]); err != nil {
+			return fmt.Errorf("%s: position %.300q: the symmetry %w", b.dataset.path, steps.Key(row), err)
+		}
+	}
+	b.addPolicies()
+	b.lent = *out
+	return nil
 }
 
-// transform applies the symmetry to the last row, whose policy begins at start.
-func (b *builder) transform(row, start int, choice uint64) error {
-	board := Board{int(b.Movers[row]), rowOf(b.Planes, row, b.planeSize), rowOf(b.InputScalars, row, b.inputs)}
-	moves, weights := slices.Clip(b.moves[start:]), slices.Clip(b.weights[start:])
+func nilIfEmpty[T any](s []T) []T {
+	if len(s) == 0 {
+		return nil
+	}
+	return s
+}
+
+func (b *builder) addPlanes() {
+	r, out := &b.rows, &b.batch
+	if b.packed {
+		out.PackedPlanes = nilIfEmpty(r.planes)
+		return
+	}
+	planeSize, packedSize := r.PlaneSize(), r.PackedSize()
+	for row := range out.Valid {
+		games.Unpack(rowOf(out.Planes, row, planeSize), rowOf(r.planes, row, packedSize))
+	}
+}
+
+func (b *builder) addOwn(steps *replay.Batch) {
+	out := &b.batch
+	if len(b.rows.own) > 0 {
+		out.Fields, out.Offsets = format.Sample{}, map[string][]int{}
+	}
+	for _, f := range b.rows.own {
+		if values := steps.Field(f.Name); f.IsRagged() {
+			out.Fields[f.Name], out.Offsets[f.Name] = values, steps.Offsets(f.Name)
+		} else {
+			out.Fields[f.Name] = values.Reshape(append([]int{len(out.Valid)}, f.Shape...)...)
+		}
+	}
+}
+
+// addGameIDs makes one string for them all.
+func (b *builder) addGameIDs(steps *replay.Batch) {
+	b.ids = b.ids[:0]
+	for i := range steps.Size {
+		b.ids = append(b.ids, steps.EpisodeID(i)...)
+	}
+	b.batch.GameIDs = resize(b.batch.GameIDs, steps.Size)
+	rest := string(b.ids)
+	for i := range steps.Size {
+		size := len(steps.EpisodeID(i))
+		b.batch.GameIDs[i], rest = rest[:size], rest[size:]
+	}
+}
+
+func (b *builder) checkMoves() error {
+	r, policySize := &b.rows, b.rows.PolicySize()
+	if i := outOfRange(r.moves, policySize); i >= 0 {
+		next, _ := slices.BinarySearch(r.moveEnds, i+1)
+		return episodes.Broken(b.dataset.path, string(r.source.Key(next-1)), "move index %d is out of range for a policy of %d", r.moves[i], policySize)
+	}
+	return nil
+}
+
+// outOfRange returns the index of the first move that a policy has no room for, or -1.
+func outOfRange(moves []uint32, policySize int) int {
+	for i, move := range moves {
+		if move >= uint32(policySize) {
+			return i
+		}
+	}
+	return -1
+}
+
+// transform applies the symmetry to a row.
+func (b *builder) transform(row int, choice uint64) error {
+	r, out, policySize := &b.rows, &b.batch, b.rows.PolicySize()
+	board := Board{Mover: int(out.Movers[row]), Planes: rowOf(out.Planes, row, r.PlaneSize()), InputScalars: rowOf(r.inputs, row, r.InputScalars)}
+	for _, f := range r.own {
+		if !f.IsRagged() && !f.DType.IsVariable() {
+			if board.Fields == nil {
+				board.Fields = make(format.Sample, len(r.own))
+			}
+			board.Fields[f.Name] = out.Fields[f.Name].Row(row)
+		}
+	}
+	moves, weights := r.policy(row)
 	p := &b.shown
-	*p = newPosition(board, &b.Scalars[row], moves, weights)
+	*p = newPosition(board, &out.Scalars[row], moves, weights)
 	b.symmetry(choice, p)
-	if len(p.Planes) != len(board.Planes) || len(p.InputScalars) != b.inputs || len(p.Moves) != len(moves) || len(p.Policy) != len(moves) {
+
+	if len(p.Planes) != len(board.Planes) || len(p.InputScalars) != r.InputScalars || len(p.Moves) != len(moves) || len(p.Policy) != len(moves) {
 		return fmt.Errorf("changed a length: it gave %d bools, %d input scalars, %d moves and %d weights",
 			len(p.Planes), len(p.InputScalars), len(p.Moves), len(p.Policy))
 	}
-	if move, ok := outOfRange(p.Moves, b.policySize); ok {
-		return fmt.Errorf("gave move index %d, which is out of range for a policy of %d", move, b.policySize)
+	if i := outOfRange(p.Moves, policySize); i >= 0 {
+		return fmt.Errorf("gave move index %d, which is out of range for a policy of %d", p.Moves[i], policySize)
 	}
-	if p.Move < -1 || p.Move >= b.policySize {
-		return fmt.Errorf("gave the move played as %d, which is out of range for a policy of %d", p.Move, b.policySize)
+	if p.Move < -1 || p.Move >= policySize {
+		return fmt.Errorf("gave the move played as %d, which is out of range for a policy of %d", p.Move, policySize)
 	}
-	// It may have put new slices in place of these.
+
+	// It may have put new slices and tensors in place of these.
 	copy(board.Planes, p.Planes)
 	copy(board.InputScalars, p.InputScalars)
 	copy(moves, p.Moves)
 	copy(weights, p.Policy)
-	b.Scalars[row].Move = float32(p.Move)
+	out.Scalars[row].Move = float32(p.Move)
+	for _, f := range r.own {
+		if value, ok := p.Fields[f.Name]; ok && !f.IsRagged() && !f.DType.IsVariable() {
+			if err := f.Check(value); err != nil {
+				return fmt.Errorf("changed a field: %w", err)
+			}
+			copy(out.Fields[f.Name].Row(row).Bytes(), value.Bytes())
+		}
+	}
 	return nil
 }
 
-// pad adds a row that is not valid.
-func (b *builder) pad() {
-	row := len(b.ends)
-	b.Valid[row], b.Records[row], b.Movers[row], b.Scalars[row] = false, -1, 0, Scalars{}
-	clear(rowOf(b.Planes, row, b.planeSize))
-	clear(rowOf(b.PackedPlanes, row, b.packedSize))
-	clear(rowOf(b.InputScalars, row, b.inputs))
-	b.ends = append(b.ends, len(b.moves))
-}
-
-// finish lays out the policies, once every row is in.
-func (b *builder) finish() *Batch {
-	b.Moves, b.Policy = resize(b.Moves, len(b.ends)*b.Width), resize(b.Policy, len(b.ends)*b.Width)
-	for len(b.minus) < b.Width {
+// addPolicies pads the policies to one width, and makes them dense if that is wanted.
+func (b *builder) addPolicies() {
+	r, out, policySize := &b.rows, &b.batch, b.rows.PolicySize()
+	out.Width = 0
+	for row := range out.Valid {
+		out.Width = max(out.Width, r.moveEnds[row+1]-r.moveEnds[row])
+	}
+	out.Moves, out.Policy = resize(out.Moves, len(out.Valid)*out.Width), resize(out.Policy, len(out.Valid)*out.Width)
+	for len(b.minus) < out.Width {
 		b.minus = append(b.minus, -1)
 	}
-	clear(b.DensePolicy)
+	clear(out.DensePolicy)
 	// Every move is below 2^24, so it reads the same as an int32.
-	signed, start := unsafe.Slice((*int32)(unsafe.Pointer(unsafe.SliceData(b.moves))), len(b.moves)), 0
-	for row, end := range b.ends {
-		moves, weights := rowOf(b.Moves, row, b.Width), rowOf(b.Policy, row, b.Width)
+	signed := unsafe.Slice((*int32)(unsafe.Pointer(unsafe.SliceData(r.moves))), len(r.moves))
+	for row := range out.Valid {
+		start, end := r.moveEnds[row], r.moveEnds[row+1]
+		moves, weights := rowOf(out.Moves, row, out.Width), rowOf(out.Policy, row, out.Width)
 		copy(moves[copy(moves, signed[start:end]):], b.minus)
-		clear(weights[copy(weights, b.weights[start:end]):])
-		if b.DensePolicy != nil {
-			dense := rowOf(b.DensePolicy, row, b.policySize)
+		clear(weights[copy(weights, r.weights[start:end]):])
+		if b.dense {
+			dense := rowOf(out.DensePolicy, row, policySize)
 			for i, move := range moves[:end-start] {
 				dense[move] += weights[i]
 			}
 		}
-		start = end
 	}
-	b.lent = b.Batch
-	return &b.lent
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/larderdb/larder/format/kzero"
+	"github.com/larderdb/larder/internal/dataset/episodes"
 	"github.com/larderdb/larder/internal/dataset/games"
 	"github.com/larderdb/larder/kv"
 )
@@ -16,6 +17,7 @@ import (
 type deriver struct {
 	planeSize, packedSize, inputs, policySize int
 
+	copying   bool     // the game in hand is a copy
 	listed    []uint16 // by move: the stamp of the last position that listed it
 	stamp     uint16
 	planes    []byte
@@ -31,6 +33,7 @@ func newDeriver(spec Spec) deriver {
 
 // derive returns the game's positions, the final one included. They point into g.
 func (d *deriver) derive(g *Game) ([]kzero.Position, error) {
+	d.copying = g.isCopy()
 	if err := d.check(g); err != nil {
 		return nil, err
 	}
@@ -49,14 +52,66 @@ func (d *deriver) derive(g *Game) ([]kzero.Position, error) {
 			Result:     g.result(p.Mover, n+1-ply), Search: p.Search, Net: p.Net,
 		}
 	}
-	none := Values{Value: nan, Win: nan, Draw: nan, Loss: nan, MovesLeft: nan}
-	d.board(n, &g.Final).Scalars = Scalars{
+	if d.hasFinal(g) {
+		d.board(n, &g.Final).Scalars = g.finalScalars()
+	}
+	if d.copying {
+		d.positions = d.positions[:len(g.Scalars)]
+		for ply, s := range g.Scalars {
+			d.positions[ply].Scalars = s
+		}
+	}
+	return d.positions, nil
+}
+
+// hasFinal is false for a copy of a game from older kZero files.
+func (d *deriver) hasFinal(g *Game) bool { return !d.copying || len(g.Scalars) > len(g.Positions) }
+
+func (g *Game) finalScalars() Scalars {
+	n, none := len(g.Positions), Values{Value: nan, Win: nan, Draw: nan, Loss: nan, MovesLeft: nan}
+	return Scalars{
 		Ply: float32(n), GameLength: float32(n),
 		IsFinal: 1, IsTerminal: flag(g.Outcome != CutShort), HitMoveLimit: flag(g.Outcome == CutShort),
 		Move: -1, Divergence: nan,
 		Result: g.result(g.Final.Mover, 0), Search: none, Net: none,
 	}
-	return d.positions, nil
+}
+
+// isCopy reports whether the game has Scalars, and says nothing but what they say.
+func (g *Game) isCopy() bool {
+	n := len(g.Positions)
+	if n == 0 || len(g.Scalars) != n && len(g.Scalars) != n+1 {
+		return false
+	}
+	movers := make([]uint8, len(g.Scalars))
+	for ply := range g.Scalars {
+		s := &g.Scalars[ply]
+		movers[ply] = uint8(g.board(ply).Mover)
+		if s.Ply != float32(ply) || s.GameLength != float32(n) || ply < n && !g.Positions[ply].agrees(s) {
+			return false
+		}
+	}
+	outcome, winner := outcomeOf(g.Scalars, movers)
+	return outcome == g.Outcome && (outcome != Won || winner == g.Winner)
+}
+
+// agrees reports whether the position could have been read with these scalars.
+func (p *Position) agrees(s *Scalars) bool {
+	return len(p.NetPolicy) == 0 && float32(len(p.Moves)) == s.MoveCount && p.Move == int(s.Move) &&
+		p.Visits == int(s.Visits) && p.FullSearch == (s.IsFullSearch != 0) && sameValues(p.Search, s.Search) && sameValues(p.Net, s.Net)
+}
+
+// sameValues takes NaN for equal to NaN.
+func sameValues(a, b Values) bool {
+	return slices.Compare([]float32{a.Value, a.Win, a.Draw, a.Loss, a.MovesLeft}, []float32{b.Value, b.Win, b.Draw, b.Loss, b.MovesLeft}) == 0
+}
+
+// board returns the board at a ply, which is the final one after the last move.
+func (g *Game) board(ply int) *Board {
+	if ply < len(g.Positions) {
+		return &g.Positions[ply].Board
+	}
+	return &g.Final
 }
 
 func (d *deriver) board(ply int, b *Board) *kzero.Position {
@@ -68,6 +123,8 @@ func (d *deriver) board(ply int, b *Board) *kzero.Position {
 
 // nan has the bits that kZero writes, so that one value serves both kinds of game.
 var nan = math.Float32frombits(0x7fc00000)
+
+func isNaN(x float32) bool { return math.IsNaN(float64(x)) }
 
 func flag(set bool) float32 {
 	if set {
@@ -103,7 +160,7 @@ func divergence(search, net []float32) float32 {
 }
 
 func (d *deriver) check(g *Game) error {
-	if err := games.CheckID(g.ID); g.ID != "" && err != nil {
+	if err := episodes.CheckID(g.ID); g.ID != "" && err != nil {
 		return err
 	}
 	n := len(g.Positions)
@@ -118,9 +175,12 @@ func (d *deriver) check(g *Game) error {
 			return fmt.Errorf("ply %d: %w", ply, err)
 		}
 	}
+	if !d.hasFinal(g) {
+		return nil
+	}
 	err := d.checkBoard(&g.Final)
 	switch {
-	case err != nil:
+	case err != nil || d.copying:
 	case g.Outcome == Won:
 		err = checkPlayer("winner", g.Winner)
 	case g.Outcome != Drawn && g.Outcome != CutShort:
@@ -162,8 +222,18 @@ func (d *deriver) checkPosition(p *Position) error {
 	if err := d.checkMoves(p.Moves); err != nil {
 		return err
 	}
-	if err := checkPolicy("the policy", p.Policy, p.Moves); err != nil || len(p.NetPolicy) == 0 {
+	// kZero's files may have a policy that is empty or NaN, and any move played.
+	if d.copying && len(p.Policy) == len(p.Moves) && (len(p.Policy) == 0 || slices.ContainsFunc(p.Policy, isNaN)) {
+		return nil
+	}
+	if err := checkPolicy("the policy", p.Policy, p.Moves); err != nil || d.copying {
 		return err
+	}
+	if p.Move >= 0 && d.listed[p.Move] != d.stamp {
+		return fmt.Errorf("the move played, %d, is not among the legal moves", p.Move)
+	}
+	if len(p.NetPolicy) == 0 {
+		return nil
 	}
 	return checkPolicy("the network's policy", p.NetPolicy, p.Moves)
 }

@@ -6,26 +6,27 @@ import (
 	"os"
 
 	"github.com/larderdb/larder/format/kzero"
+	"github.com/larderdb/larder/internal/dataset/episodes"
 	"github.com/larderdb/larder/internal/dataset/games"
 )
 
 // ExportKZero writes the games, oldest first, as the kZero set with this name.
-// The files have no place for ids, times, generations or movers. Unless
+// The files have no place for ids, times, generations, movers or own fields. Unless
 // overwrite is set, a file in the way gives [io/fs.ErrExist]. A failed export
 // leaves nothing behind.
 func (d *Dataset) ExportKZero(ctx context.Context, name string, overwrite bool) error {
-	v, err := d.acquire()
+	v, err := d.snapshot(ctx)
 	if err != nil {
 		return err
 	}
-	defer v.release()
-	if v.records.Len() == 0 {
+	defer v.Records.Close()
+	if v.Records.Len() == 0 {
 		return fmt.Errorf("%s: there are no games, and kZero cannot read an empty set", d.path)
 	}
 	if err := v.checkNotOwn(name); err != nil {
 		return err
 	}
-	layout, err := v.layout(ctx)
+	layout, err := v.oldestLayout(ctx)
 	if err != nil {
 		return err
 	}
@@ -36,7 +37,7 @@ func (d *Dataset) ExportKZero(ctx context.Context, name string, overwrite bool) 
 	defer w.Close()
 	var game []kzero.Position
 	var refused error
-	err = d.readAll(ctx, v, func(id string, _ games.Header, r *rows) bool {
+	err = v.readAll(ctx, func(id string, _ episodes.Header, r *rows) bool {
 		game = game[:0]
 		for ply := range r.scalars {
 			game = append(game, r.position(ply))
@@ -56,10 +57,10 @@ func (d *Dataset) ExportKZero(ctx context.Context, name string, overwrite bool) 
 }
 
 // checkNotOwn refuses a set whose .bin would replace the store being exported.
-func (v *view) checkNotOwn(name string) error {
+func (v *snapshot) checkNotOwn(name string) error {
 	_, bin, _ := kzero.Files(name)
 	target, missing := os.Stat(bin)
-	for _, shard := range v.records.Shards() {
+	for _, shard := range v.Records.Shards() {
 		if own, err := os.Stat(shard.Path); missing == nil && err == nil && os.SameFile(own, target) {
 			return fmt.Errorf("%s is the store being exported; give the kZero set another name", bin)
 		}
@@ -67,23 +68,19 @@ func (v *view) checkNotOwn(name string) error {
 	return nil
 }
 
-// layout returns the oldest layout that holds all of the games, so that a set
+// oldestLayout returns the oldest layout that holds all of the games, so that a set
 // which was imported comes out as it went in.
-func (v *view) layout(ctx context.Context) (kzero.Layout, error) {
+func (v *snapshot) oldestLayout(ctx context.Context) (kzero.Layout, error) {
 	layout, absent, first := kzero.Layout{Spec: v.Spec}, int64(-1), ""
-	r := newScalarRows()
-	err := v.hop(ctx, func(e entry) error {
-		if err := r.readSpan(v, span{e.start, e.start + 1}); err != nil {
-			return err
-		}
-		absent &= e.Absent
-		noFinal := float32(e.Positions) == r.scalars[0].GameLength
-		if e.start == 0 {
-			layout.NoFinalPositions, first = noFinal, string(r.id(0))
+	err := v.walk(ctx, func(id string, h episodes.Header, start, _ *Scalars) error {
+		absent &= h.Flags
+		noFinal := float32(h.Steps) == start.GameLength
+		if first == "" {
+			layout.NoFinalPositions, first = noFinal, id
 		}
 		if noFinal != layout.NoFinalPositions {
 			return fmt.Errorf("%s: only one of the games %q and %q has a final position, and a kZero set has one in every game or in none; "+
-				"keep games from older kZero files in a store of their own", v.path, first, r.id(0))
+				"keep games from older kZero files in a store of their own", v.Path, first, id)
 		}
 		return nil
 	})

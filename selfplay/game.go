@@ -4,9 +4,9 @@
 //
 // Each worker process opens a [Writer] and appends whole games. A trainer opens
 // the same folder as a [Dataset], calls [Dataset.Refresh] now and then, and
-// draws batches from a [Sampler]. The games are an ordinary dataset of one
-// record for each position, so packages writer and reader and their options
-// apply.
+// draws batches from a [Sampler]. Games are episodes of package replay, with a
+// step for each position, and so an ordinary dataset: the options of packages
+// writer and reader apply.
 //
 // A Writer and a Dataset are safe for concurrent use. A Sampler is not: give
 // each goroutine its own. A Writer copies what it is given. A [Game] that is
@@ -16,6 +16,7 @@ package selfplay
 import (
 	"time"
 
+	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/format/kzero"
 )
 
@@ -29,13 +30,17 @@ type Values = kzero.Values
 type Scalars = kzero.Scalars
 
 // Game is one game, from its first position to its end.
+//
+// A game that was read, and is appended with the same moves, searches and outcome, is a
+// copy. It keeps its Scalars and, if it has an ID, its Time. To have such a game
+// derived and timed anew, set its Scalars to nil.
 type Game struct {
 	// ID names the game: text of up to 255 bytes, without "/". If it is empty,
 	// Append makes one up.
 	ID string
 	// Generation is free for the number of the model that played the game.
 	Generation int64
-	// Time is when the game was appended. Append ignores it.
+	// Time is when the game was first appended. Append ignores it, but for a copy.
 	Time time.Time
 	// Positions has an entry for each move.
 	Positions []Position
@@ -46,7 +51,8 @@ type Game struct {
 	// Winner is the player who won, if the Outcome is Won.
 	Winner int
 	// Scalars holds what Append derived, for each of Positions and then for Final.
-	// Append ignores it. Games from older kZero files have no final position.
+	// Append ignores it, but for a copy. Games from older kZero files have no final
+	// position.
 	Scalars []Scalars
 }
 
@@ -54,8 +60,8 @@ type Game struct {
 type Outcome int
 
 const (
-	// Unknown is refused by Append. A game from older kZero files has it if
-	// nobody won, since those do not say why.
+	// Unknown is refused by Append, but in a copy. A game from older kZero files has
+	// it if nobody won, since those do not say why.
 	Unknown Outcome = iota
 	// Won means that [Game].Winner won, and every other player lost.
 	Won
@@ -73,6 +79,10 @@ type Board struct {
 	Planes []bool
 	// InputScalars are the network's other inputs.
 	InputScalars []float32
+	// Fields holds the game's own fields, such as ownership or float planes, which
+	// [OpenWriter] was given in a schema. Each board needs them all, but a final board
+	// may leave out any, and then has zeros there.
+	Fields format.Sample
 }
 
 // Position is a board, the search that was made from it, and the move played.
@@ -85,7 +95,7 @@ type Position struct {
 	// NetPolicy is the network's weight for each of Moves, or nil. Only its
 	// divergence from Policy is stored.
 	NetPolicy []float32
-	// Move is the move played, as an index into the policy, or -1 if it has none.
+	// Move is the move played, which is one of Moves, or -1 if it has no index.
 	Move int
 	// Visits is the size of the search.
 	Visits int

@@ -10,7 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/larderdb/larder/internal/dataset/games"
+	"github.com/larderdb/larder/internal/dataset/episodes"
 	"github.com/larderdb/larder/kv"
 	"github.com/larderdb/larder/reader"
 	"github.com/larderdb/larder/writer"
@@ -75,7 +75,7 @@ func add(t testing.TB, w *Writer, g Game) string {
 
 // addAt appends a game while the writer's clock shows a given time.
 func addAt(t testing.TB, w *Writer, g Game, now int) {
-	w.now = func() time.Time { return time.Unix(0, int64(now)) }
+	w.appender.Now = func() time.Time { return time.Unix(0, int64(now)) }
 	add(t, w, g)
 }
 
@@ -108,8 +108,18 @@ func gameIDs(t testing.TB, d *Dataset) (ids []string) {
 	return ids
 }
 
+func recordsOf(t testing.TB, d *Dataset) *reader.Dataset {
+	records, err := d.steps.Records(t.Context())
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = records.Close() })
+	return records
+}
+
 func keyOf(t testing.TB, d *Dataset, record int) string {
-	key, err := d.current.records.Key(record)
+	records, err := d.steps.Records(t.Context())
+	require.NoError(t, err)
+	defer records.Close()
+	key, err := records.Key(record)
 	require.NoError(t, err)
 	return key
 }
@@ -137,7 +147,7 @@ func importSets(t testing.TB, path string, sets []string, options ...writer.Opti
 	for range source.Len() {
 		key, sample, err := source.Next()
 		require.NoError(t, err)
-		if games.Starts(key) && len(batch) > 0 {
+		if episodes.Starts(key) && len(batch) > 0 {
 			require.NoError(t, w.PutBatch(batch))
 			batch = nil
 		}

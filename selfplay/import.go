@@ -6,10 +6,10 @@ import (
 	"io"
 	"io/fs"
 	"slices"
-	"time"
 
 	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/format/kzero"
+	"github.com/larderdb/larder/internal/dataset/episodes"
 	"github.com/larderdb/larder/internal/dataset/games"
 )
 
@@ -17,13 +17,17 @@ import (
 // a [Writer] would store. Each name may end in .json, .bin or .off. Games get
 // new ids and the present time; their scalars stay as they are.
 //
+// TrueZero's float layouts (see [kzero.Reader.Floats]) have no bool planes, and so
+// are no games. They give episodes of package replay, with every value as it is, and
+// with a field for each of their scalars.
+//
 // A key that ends in "/000" starts a game. To keep games whole across a crash,
 // end each batch of writes before such a key.
 func OpenKZero(names ...string) (format.Source, error) {
 	if len(names) == 0 {
 		return nil, errors.New("no kZero set was named")
 	}
-	s := &kzeroSource{ids: games.NewIDs()}
+	s := &kzeroSource{}
 	given := make(map[string]string, len(names))
 	for _, name := range names {
 		// A shell's NAME.* gives all three names of one set.
@@ -53,10 +57,8 @@ type kzeroSource struct {
 	positions int
 	reader    *kzero.Reader
 	absent    int64
-	ids       games.IDs
-	clock     games.Clock
-	id        string
-	header    [games.HeaderSize]int64
+	floats    []string // the scalars' names, if the sets have a float layout
+	labeller  *episodes.Labeller
 	game      []kzero.Position
 	ply       int
 	maker     sampleMaker
@@ -73,7 +75,12 @@ func (s *kzeroSource) open(name string) (*kzero.Reader, error) {
 	extra := slices.DeleteFunc(slices.Clone(layout.ScalarNames), func(n string) bool { return slices.Contains(known, n) })
 	switch {
 	case s.first == "":
-		s.first, s.Spec, s.Extra = name, layout.Spec, extra
+		s.first, s.Spec, s.Extra, s.labeller = name, layout.Spec, extra, episodes.NewLabeller(episodes.Games)
+		if r.Floats() {
+			s.floats, s.labeller = layout.ScalarNames, episodes.NewLabeller(episodes.Steps)
+		}
+	case r.Floats() != (s.floats != nil):
+		err = fmt.Errorf("only one of %s and %s has a float layout of TrueZero's", name, s.first)
 	case !s.Equal(layout.Spec):
 		err = fmt.Errorf("%s holds %v, but %s holds %v", name, layout.Spec, s.first, s.Spec)
 	case !slices.Equal(s.Extra, extra):
@@ -96,6 +103,29 @@ func (s *kzeroSource) open(name string) (*kzero.Reader, error) {
 
 func (s *kzeroSource) Len() int { return s.positions }
 
+func (s *kzeroSource) Schema() format.Schema {
+	if s.floats != nil {
+		return floatSchema(s.floats)
+	}
+	return s.Description.Schema()
+}
+
+func (s *kzeroSource) Metadata() map[string]string {
+	if s.floats != nil {
+		return episodes.Metadata()
+	}
+	return s.Description.Metadata()
+}
+
+// Note returns what a user should be told of the import, or "".
+func (s *kzeroSource) Note() string {
+	if s.floats == nil {
+		return ""
+	}
+	return fmt.Sprintf("%s has TrueZero's float layout of 2023, whatever its .json says, so its games become replay episodes with "+
+		"their values as they are; final_v is the game's result only in a final position", s.first)
+}
+
 func (s *kzeroSource) Next() (string, format.Sample, error) {
 	for s.err == nil && s.ply == len(s.game) {
 		s.err = s.advance()
@@ -103,12 +133,14 @@ func (s *kzeroSource) Next() (string, format.Sample, error) {
 	if s.err != nil {
 		return "", nil, s.err
 	}
-	ply, header := s.ply, s.header[:0]
-	if ply == 0 {
-		header = s.header[:]
+	var sample format.Sample
+	if p := &s.game[s.ply]; s.floats != nil {
+		sample = floatSample(p, s.floats)
+	} else {
+		sample = s.maker.sample(p, inferMover(s.game, s.ply))
 	}
 	s.ply++
-	return games.Key(s.id, ply), s.maker.sample(&s.game[ply], inferMover(s.game, ply), header), nil
+	return s.labeller.Label(sample), sample, nil
 }
 
 // advance moves on to the next game, or to the next set.
@@ -128,10 +160,13 @@ func (s *kzeroSource) advance() (err error) {
 	} else if err != nil {
 		return err
 	}
-	h := games.Header{Positions: len(s.game), Absent: s.absent}
-	s.clock.Stamp(&h, time.Now().UnixNano())
-	s.clock.Advance(h)
-	s.id, s.header = s.ids.Next(), h.Values()
+	h := episodes.Header{Steps: len(s.game)}
+	if s.floats != nil {
+		h.SetTerminal(s.game[len(s.game)-1].Scalars.HitMoveLimit != 1)
+	} else {
+		h.Flags = s.absent
+	}
+	s.labeller.Begin("", h)
 	return nil
 }
 

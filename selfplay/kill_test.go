@@ -175,5 +175,5 @@ func TestKilledWritersBesideALiveReader(t *testing.T) {
 	}
 	require.Len(t, seen, workers)
 	require.Equal(t, seen, checkWorkerGames(t, open(t, dir), nil))
-	t.Logf("%d kills, %d looks; flushed %v, stored %v in %d shards", workers*kills, looks, flushed, seen, len(d.live.Shards()))
+	t.Logf("%d kills, %d looks; flushed %v, stored %v in %d shards", workers*kills, looks, flushed, seen, len(recordsOf(t, d).Shards()))
 }

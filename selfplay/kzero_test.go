@@ -72,7 +72,7 @@ func TestAppendAgreesWithKZero(t *testing.T) {
 	w, err := OpenWriter(t.Context(), path, kv.Append, d.Spec())
 	require.NoError(t, err)
 	for _, g := range imported {
-		g.ID = ""
+		g.ID, g.Scalars = "", nil
 		add(t, w, g)
 	}
 	require.NoError(t, w.Close())

@@ -1,44 +1,52 @@
 package selfplay
 
 import (
-	"container/heap"
 	"context"
 	"errors"
-	"fmt"
 	"iter"
 	"slices"
 	"time"
 
+	"github.com/larderdb/larder/format"
+	"github.com/larderdb/larder/internal/dataset/episodes"
 	"github.com/larderdb/larder/internal/dataset/games"
-	"github.com/larderdb/larder/kv"
+	"github.com/larderdb/larder/internal/dataset/timeline"
+	"github.com/larderdb/larder/reader"
 )
+
+// snapshot is the games of one moment.
+type snapshot struct {
+	*timeline.Finder
+	*layout
+}
+
+// snapshot returns the present games. The caller must close their Records.
+func (d *Dataset) snapshot(ctx context.Context) (*snapshot, error) {
+	records, err := d.steps.Records(ctx)
+	if err != nil {
+		return nil, err
+	}
+	l, err := d.layout()
+	if err != nil {
+		return nil, errors.Join(err, records.Close())
+	}
+	return &snapshot{timeline.OfKind(d.path, records, episodes.Games).Finder(), l}, nil
+}
 
 // Game returns the game with this id, or [kv.ErrNotFound]. If writers of
 // different names used the same id, it returns the one in the first shard.
 func (d *Dataset) Game(id string) (Game, error) {
-	v, err := d.acquire()
+	v, err := d.snapshot(context.Background())
 	if err != nil {
 		return Game{}, err
 	}
-	defer v.release()
-	l, err := v.locator(), kv.ErrNotFound
-	if games.CheckID(id) == nil && v.records.Len() > 0 {
-		err = v.records.Lookup(l.batch, []string{games.Key(id, 0)})
+	defer v.Records.Close()
+	batch, r := reader.NewBatch(nil, nil), rows{layout: v.layout}
+	header, err := v.Lookup(batch, id)
+	if err == nil {
+		err = r.bind(v.Path, batch)
 	}
-	if errors.Is(err, kv.ErrNotFound) {
-		return Game{}, fmt.Errorf("%s: game %.300q: %w", d.path, id, kv.ErrNotFound)
-	} else if err != nil {
-		return Game{}, err
-	}
-	header, err := games.ParseHeader(l.batch.Field(games.HeaderField))
 	if err != nil {
-		return Game{}, games.Broken(d.path, games.Key(id, 0), "%v", err)
-	}
-	keys := games.Keys(id, header.Positions)
-	r := newRows(v.Description)
-	if err := r.lookup(v, keys); errors.Is(err, kv.ErrNotFound) {
-		return Game{}, games.Broken(d.path, keys[0], "later positions of its game are missing")
-	} else if err != nil {
 		return Game{}, err
 	}
 	return r.game(id, header), nil
@@ -48,10 +56,10 @@ func (d *Dataset) Game(id string) (Game, error) {
 // the first error.
 func (d *Dataset) Games(ctx context.Context) iter.Seq2[Game, error] {
 	return func(yield func(Game, error) bool) {
-		v, err := d.acquire()
+		v, err := d.snapshot(ctx)
 		if err == nil {
-			defer v.release()
-			err = d.readAll(ctx, v, func(id string, h games.Header, r *rows) bool { return yield(r.game(id, h), nil) })
+			defer v.Records.Close()
+			err = v.readAll(ctx, func(id string, h episodes.Header, r *rows) bool { return yield(r.game(id, h), nil) })
 		}
 		if err != nil {
 			yield(Game{}, err)
@@ -59,72 +67,54 @@ func (d *Dataset) Games(ctx context.Context) iter.Seq2[Game, error] {
 	}
 }
 
-// readAll decodes each game of v, oldest first, until visit returns false.
-func (d *Dataset) readAll(ctx context.Context, v *view, visit func(id string, h games.Header, r *rows) bool) error {
-	runs, err := d.timeline.runs(ctx, v)
-	if err != nil {
-		return err
-	}
-	l, r := v.locator(), newRows(v.Description)
-	next := make(cursors, len(runs))
-	for i, run := range runs {
-		if next[i].entry, err = l.gameAt(run.start); err != nil {
-			return err
+// readAll decodes each game, oldest first, until visit returns false.
+func (v *snapshot) readAll(ctx context.Context, visit func(id string, h episodes.Header, r *rows) bool) error {
+	batch, r := reader.NewBatch(nil, nil), rows{layout: v.layout}
+	return v.ByAge(ctx, func(e timeline.Episode) (bool, error) {
+		id, err := v.Read(batch, e)
+		if err == nil {
+			err = r.bind(v.Path, batch)
 		}
-		next[i].limit = run.end
-	}
-	for heap.Init(&next); len(next) > 0; {
-		if err := ctx.Err(); err != nil {
-			return err
-		}
-		c := &next[0]
-		if err := r.readSpan(v, c.span); err != nil {
-			return err
-		}
-		id, err := r.checkGame()
-		if err != nil || !visit(id, c.Header, r) {
-			return err
-		}
-		if c.end >= c.limit {
-			heap.Pop(&next)
-			continue
-		}
-		if c.entry, err = l.gameAt(c.end); err != nil {
-			return err
-		}
-		heap.Fix(&next, 0)
-	}
-	return nil
+		return err == nil && visit(id, e.Header, &r), err
+	})
 }
 
-// cursors is a heap of each run's next game.
-type cursors []cursor
-
-type cursor struct {
-	entry
-	limit int // where the run ends
-}
-
-func (c cursors) Len() int           { return len(c) }
-func (c cursors) Less(i, j int) bool { return c[i].olderThan(c[j].entry) }
-func (c cursors) Swap(i, j int)      { c[i], c[j] = c[j], c[i] }
-func (c *cursors) Push(x any)        { *c = append(*c, x.(cursor)) }
-func (c *cursors) Pop() any {
-	last := (*c)[len(*c)-1]
-	*c = (*c)[:len(*c)-1]
-	return last
+// walk visits the first and last position of each game, in record order.
+func (v *snapshot) walk(ctx context.Context, visit func(id string, h episodes.Header, first, last *Scalars) error) error {
+	ends := reader.NewBatch([]string{games.ScalarsField}, nil)
+	return v.Walk(ctx, v.All(), func(e timeline.Episode) error {
+		var flat []float32
+		err := v.Records.Gather(ends, []int{e.Start, e.End - 1})
+		if err == nil {
+			err = column(&flat, ends, games.ScalarsField)
+		}
+		if err != nil {
+			return err
+		}
+		id, scalars := string(v.ID(ends.Key(0))), asScalars(flat)
+		if string(ends.Key(1)) != episodes.Key(id, e.Steps-1) {
+			return v.Broken(e.Start, ends.Key(0), "later positions of its game are missing")
+		}
+		return visit(id, e.Header, &scalars[0], &scalars[1])
+	})
 }
 
 // game copies the rows, which are one game's.
-func (r *rows) game(id string, h games.Header) Game {
+func (r *rows) game(id string, h episodes.Header) Game {
 	g := Game{ID: id, Generation: h.Generation, Time: time.Unix(0, h.Time), Scalars: slices.Clone(r.scalars)}
 	g.Positions = make([]Position, 0, len(g.Scalars))
-	planeSize := r.view.PlaneSize()
+	planeSize := r.PlaneSize()
 	planes, inputs := make([]bool, len(g.Scalars)*planeSize), slices.Clone(r.inputs)
 	for ply := range g.Scalars {
 		s := &g.Scalars[ply]
-		board := Board{int(r.movers[ply]), rowOf(planes, ply, planeSize), rowOf(inputs, ply, r.inputScalars)}
-		games.Unpack(board.Planes, rowOf(r.planes, ply, r.packedSize))
+		board := Board{Mover: int(r.movers[ply]), Planes: rowOf(planes, ply, planeSize), InputScalars: rowOf(inputs, ply, r.InputScalars)}
+		games.Unpack(board.Planes, rowOf(r.planes, ply, r.PackedSize()))
+		if len(r.own) > 0 {
+			board.Fields = make(format.Sample, len(r.own))
+		}
+		for _, f := range r.own {
+			board.Fields[f.Name] = r.source.Row(f.Name, ply).Clone()
+		}
 		if s.IsFinal != 0 {
 			g.Final = board
 			continue
@@ -132,14 +122,7 @@ func (r *rows) game(id string, h games.Header) Game {
 		moves, weights := r.policy(ply)
 		g.Positions = append(g.Positions, newPosition(board, s, slices.Clone(moves), slices.Clone(weights)))
 	}
-	switch last := &g.Scalars[len(g.Scalars)-1]; {
-	case last.Result.Win == 1 || last.Result.Loss == 1:
-		g.Outcome, g.Winner = Won, r.winner()
-	case last.HitMoveLimit == 1:
-		g.Outcome = CutShort
-	case last.IsTerminal == 1:
-		g.Outcome = Drawn
-	}
+	g.Outcome, g.Winner = outcomeOf(g.Scalars, r.movers)
 	return g
 }
 
@@ -150,16 +133,35 @@ func newPosition(board Board, s *Scalars, moves []uint32, weights []float32) Pos
 	}
 }
 
-// winner returns the player whose result is a win. If that player was never to
-// move, it returns the lowest number that no mover has.
-func (r *rows) winner() (player int) {
-	for ply := range r.scalars {
-		if r.scalars[ply].Result.Win == 1 {
-			return int(r.movers[ply])
+// outcomeOf returns how a game with these scalars and movers ended, and who won. If the
+// winner was never to move, it is the lowest number that no mover has.
+func outcomeOf(scalars []Scalars, movers []uint8) (outcome Outcome, winner int) {
+	last := &scalars[len(scalars)-1]
+	switch result := withWDL(last.Result); {
+	case result.Win == 1 || result.Loss == 1:
+	case last.HitMoveLimit == 1:
+		return CutShort, 0
+	case last.IsTerminal == 1:
+		return Drawn, 0
+	default:
+		return Unknown, 0
+	}
+	for ply := range scalars {
+		if withWDL(scalars[ply].Result).Win == 1 {
+			return Won, int(movers[ply])
 		}
 	}
-	for player < 255 && slices.Contains(r.movers, byte(player)) {
-		player++
+	for winner < 255 && slices.Contains(movers, byte(winner)) {
+		winner++
 	}
-	return player
+	return Won, winner
+}
+
+// withWDL returns a result with the shares that its Value implies, if it has none.
+// TrueZero's sets of 14 scalars give only the value.
+func withWDL(result Values) Values {
+	if v := result.Value; isNaN(result.Win) {
+		result.Win, result.Draw, result.Loss = max(v, 0), 1-max(v, -v), max(-v, 0)
+	}
+	return result
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/larderdb/larder/internal/dataset/episodes"
 	"github.com/larderdb/larder/internal/dataset/games"
 	"github.com/larderdb/larder/kv"
 	"github.com/larderdb/larder/writer"
@@ -34,11 +35,11 @@ func TestSamplingIsUniformOverTheWindow(t *testing.T) {
 	} {
 		counts := map[int]float64{}
 		for i, record := range order {
-			id, ply, _ := games.ParseKey(keyOf(t, d, record))
+			id, ply, _ := episodes.ParseKey(keyOf(t, d, record))
 			var game int
 			_, err := fmt.Sscanf(id, "g%d", &game)
 			require.NoError(t, err)
-			final, held := ply == uneven[game], lot([]byte(id)) < o.ValidationShare
+			final, held := ply == uneven[game], episodes.Lot([]byte(id)) < o.ValidationShare
 			old := o.Window > 0 && i < len(order)-o.Window
 			if skipped := final && o.SkipFinal || !final && ply%3 == 2 && o.SkipFast; !old && !skipped && held == (o.Split == Validation) {
 				counts[record] = 0
@@ -63,18 +64,17 @@ func TestSamplingIsUniformOverTheWindow(t *testing.T) {
 	}
 }
 
-// These values follow from docs/selfplay.md, and other implementations rely on them.
+// These values follow from docs/replay-format.md, and other implementations rely on them.
 func TestSamplingOrderIsPinned(t *testing.T) {
-	random, w := generator(1), window{spans: []span{{0, 1000}}, ends: []int{1000}, size: 1000}
-	var records []int
 	var choices []uint64
-	for range 5 {
-		record, word := random.draw(&w)
-		records, choices = append(records, record), append(choices, mix(word)%8)
+	b := next(t, newSampler(t, open(t, toyFolder(t, 0, 999)), SamplerOptions{Size: 5, Seed: 1}))
+	records := b.Records
+	for _, choice := range b.Choices {
+		choices = append(choices, choice%8)
 	}
 	assert.Equal(t, []int{465, 519, 590, 235, 761}, records)
 	assert.Equal(t, []uint64{0, 4, 2, 6, 5}, choices)
-	assert.Equal(t, 0.47106122209313606, lot([]byte("game-1")))
+	assert.Equal(t, 0.47106122209313606, episodes.Lot([]byte("game-1")))
 }
 
 func TestBatchesAreOneSequenceForASeed(t *testing.T) {
@@ -114,7 +114,7 @@ func checkRow(t *testing.T, b *Batch, row int, g Game, ply int) {
 	} else {
 		planes = rowOf(b.Planes, row, toy.PlaneSize())
 	}
-	require.Equal(t, want.Board, Board{int(b.Movers[row]), planes, rowOf(b.InputScalars, row, 2)})
+	require.Equal(t, want.Board, Board{Mover: int(b.Movers[row]), Planes: planes, InputScalars: rowOf(b.InputScalars, row, 2)})
 	moves, weights, dense := slices.Repeat([]int32{-1}, b.Width), make([]float32, b.Width), make([]float32, toy.PolicySize())
 	for i, move := range want.Moves {
 		moves[i], weights[i], dense[move] = int32(move), want.Policy[i], want.Policy[i]
@@ -128,7 +128,7 @@ func checkRow(t *testing.T, b *Batch, row int, g Game, ply int) {
 
 // sampled returns the game and the ply at which sample i starts.
 func sampled(t *testing.T, d *Dataset, b *Batch, i int) (Game, int) {
-	id, ply, _ := games.ParseKey(keyOf(t, d, b.Records[i*b.Steps]))
+	id, ply, _ := episodes.ParseKey(keyOf(t, d, b.Records[i*b.Steps]))
 	g, err := d.Game(id)
 	require.NoError(t, err)
 	return g, ply
@@ -201,10 +201,10 @@ func TestSymmetryIsTheSameAlongASample(t *testing.T) {
 }
 
 func TestSplitShare(t *testing.T) {
-	ids, held := games.NewIDs(), [2]float64{}
+	ids, held := episodes.NewIDs(), [2]float64{}
 	for i := range 20_000 {
 		for kind, id := range []string{ids.Next(), fmt.Sprint("worker3-", i)} {
-			if lot([]byte(id)) < 0.1 {
+			if episodes.Lot([]byte(id)) < 0.1 {
 				held[kind]++
 			}
 		}
@@ -264,6 +264,7 @@ func TestSamplerFollowsRefreshAndResize(t *testing.T) {
 }
 
 func TestARareEligiblePositionIsFound(t *testing.T) {
+	const patience = 4096 // the draws before the window is searched
 	dir := t.TempDir()
 	w, g := openWriter(t, dir, writer.Shards("w", 0)), toyGame("long", 3*patience)
 	for ply := range g.Positions {

@@ -2,8 +2,11 @@ package selfplay
 
 import (
 	"context"
+	"maps"
+	"slices"
+	"time"
 
-	"github.com/larderdb/larder/internal/dataset/games"
+	"github.com/larderdb/larder/internal/dataset/episodes"
 )
 
 // Stats sum up a dataset's games. Lengths count moves. With no games all are 0.
@@ -20,43 +23,75 @@ type Stats struct {
 	CutShort float64 `json:"cut_short"`
 }
 
+// GenerationStats sum up the games of one generation.
+type GenerationStats struct {
+	Generation int64 `json:"generation"`
+	Stats
+	// First and Last are the times of the oldest and the newest game.
+	First time.Time `json:"first"`
+	Last  time.Time `json:"last"`
+	// GamesPerHour is the rate between those times, or 0 if they are the same.
+	GamesPerHour float64 `json:"games_per_hour"`
+}
+
 // Stats reads the first and last position of each game, and no others.
 func (d *Dataset) Stats(ctx context.Context) (Stats, error) {
-	v, err := d.acquire()
-	if err != nil {
+	var s Stats
+	if err := d.walk(ctx, s.add); err != nil {
 		return Stats{}, err
 	}
-	defer v.release()
-	s, ends := Stats{Positions: v.records.Len()}, newScalarRows()
-	err = v.hop(ctx, func(e entry) error {
-		if err := ends.read(v, []int{e.start, e.end - 1}); err != nil {
-			return err
+	return s.finish(), nil
+}
+
+// StatsByGeneration is Stats for each generation, in rising order.
+func (d *Dataset) StatsByGeneration(ctx context.Context) ([]GenerationStats, error) {
+	type tally struct {
+		Stats
+		episodes.Period
+	}
+	tallies := map[int64]*tally{}
+	err := d.walk(ctx, func(h episodes.Header, first, last *Scalars) {
+		if tallies[h.Generation] == nil {
+			tallies[h.Generation] = new(tally)
 		}
-		if string(ends.batch.Key(1)) != games.Key(string(ends.id(0)), e.len()-1) {
-			return ends.broken(0, "later positions of its game are missing")
-		}
-		s.add(&ends.scalars[0], &ends.scalars[1])
-		return nil
+		tallies[h.Generation].add(h, first, last)
+		tallies[h.Generation].Add(h)
 	})
 	if err != nil {
-		return Stats{}, err
+		return nil, err
 	}
-	for _, sum := range []*float64{&s.Mean, &s.RootWDL[0], &s.RootWDL[1], &s.RootWDL[2], &s.CutShort} {
-		*sum /= float64(max(s.Games, 1))
+	all := make([]GenerationStats, 0, len(tallies))
+	for _, generation := range slices.Sorted(maps.Keys(tallies)) {
+		t := tallies[generation]
+		all = append(all, GenerationStats{generation, t.finish(), t.First, t.Last, t.PerHour()})
 	}
-	return s, nil
+	return all, nil
+}
+
+func (d *Dataset) walk(ctx context.Context, visit func(h episodes.Header, first, last *Scalars)) error {
+	v, err := d.snapshot(ctx)
+	if err != nil {
+		return err
+	}
+	defer v.Records.Close()
+	return v.walk(ctx, func(_ string, h episodes.Header, first, last *Scalars) error {
+		visit(h, first, last)
+		return nil
+	})
 }
 
 // add counts a game. It leaves sums where the means will be.
-func (s *Stats) add(first, last *Scalars) {
+func (s *Stats) add(h episodes.Header, first, last *Scalars) {
 	length := int(first.GameLength)
 	if s.Games == 0 {
 		s.Shortest = length
 	}
 	s.Games++
+	s.Positions += h.Steps
 	s.Shortest, s.Longest = min(s.Shortest, length), max(s.Longest, length)
 	s.Mean += float64(length)
-	for i, p := range []float32{first.Result.Win, first.Result.Draw, first.Result.Loss} {
+	result := withWDL(first.Result)
+	for i, p := range []float32{result.Win, result.Draw, result.Loss} {
 		if p >= 0 && p <= 1 { // not NaN, which JSON cannot hold
 			s.RootWDL[i] += float64(p)
 		}
@@ -66,21 +101,10 @@ func (s *Stats) add(first, last *Scalars) {
 	}
 }
 
-// hop visits each game's entry, in record order.
-func (v *view) hop(ctx context.Context, visit func(entry) error) error {
-	l := v.locator()
-	for i, n := 0, v.records.Len(); i < n; {
-		if err := ctx.Err(); err != nil {
-			return err
-		}
-		e, err := l.gameAt(i)
-		if err == nil {
-			err = visit(e)
-		}
-		if err != nil {
-			return err
-		}
-		i = e.end
+// finish returns the Stats with means in place of sums.
+func (s Stats) finish() Stats {
+	for _, sum := range []*float64{&s.Mean, &s.RootWDL[0], &s.RootWDL[1], &s.RootWDL[2], &s.CutShort} {
+		*sum /= float64(max(s.Games, 1))
 	}
-	return nil
+	return s
 }

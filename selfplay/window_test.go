@@ -14,7 +14,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/larderdb/larder/format/tensor"
+	"github.com/larderdb/larder/internal/dataset/episodes"
 	"github.com/larderdb/larder/internal/dataset/games"
+	"github.com/larderdb/larder/internal/dataset/timeline"
 	"github.com/larderdb/larder/kv"
 	"github.com/larderdb/larder/reader"
 	"github.com/larderdb/larder/writer"
@@ -23,10 +25,10 @@ import (
 // byAge returns all record numbers from oldest to newest, by reading every record.
 func byAge(t testing.TB, d *Dataset) (order []int) {
 	var times []int64
-	for record, err := range d.current.records.Scan("") {
+	for record, err := range recordsOf(t, d).Scan("") {
 		require.NoError(t, err)
-		if header, err := games.ParseHeader(record.Sample[games.HeaderField]); err == nil {
-			times = append(times, slices.Repeat([]int64{header.Time}, header.Positions)...)
+		if header, err := episodes.ParseHeader(record.Sample[games.HeaderField]); err == nil {
+			times = append(times, slices.Repeat([]int64{header.Time}, header.Steps)...)
 		}
 		order = append(order, len(order))
 	}
@@ -35,10 +37,12 @@ func byAge(t testing.TB, d *Dataset) (order []int) {
 }
 
 func windowRecords(t testing.TB, d *Dataset, limit int) (records []int) {
-	w, err := d.window(t.Context(), d.current, limit)
+	state, err := newSampler(t, d, SamplerOptions{Size: 1, Window: limit}).State(t.Context())
 	require.NoError(t, err)
-	for i := range int(w.size) {
-		records = append(records, w.record(i))
+	for _, r := range state.Window {
+		for i := range r.Steps {
+			records = append(records, r.Record+i)
+		}
 	}
 	return records
 }
@@ -51,7 +55,7 @@ func checkWindows(t testing.TB, d *Dataset) {
 	}
 	var ids []string
 	for _, record := range order {
-		if id, ply, _ := games.ParseKey(keyOf(t, d, record)); ply == 0 {
+		if id, ply, _ := episodes.ParseKey(keyOf(t, d, record)); ply == 0 {
 			ids = append(ids, id)
 		}
 	}
@@ -97,14 +101,11 @@ func TestWindowIsTheNewestPositions(t *testing.T) {
 
 func TestOneWriterIsOneRun(t *testing.T) {
 	d := open(t, toyFolder(t, 0, slices.Repeat([]int{3}, 100)...))
-	last, err := d.current.locator().gameAt(199)
+	runs, err := timeline.OfKind("", recordsOf(t, d), episodes.Games).Finder().Runs(t.Context())
 	require.NoError(t, err)
-	first, err := d.current.locator().firstOfRun(last, 0)
-	require.NoError(t, err)
-	assert.Equal(t, span{0, 4}, first.span)
-	runs, err := d.timeline.runs(t.Context(), d.current)
-	require.NoError(t, err)
-	assert.Equal(t, []run{{span{0, 200}, 1001, 1099}, {span{200, 400}, 1000, 1098}}, runs)
+	assert.Equal(t, []timeline.Run{
+		{Span: timeline.Span{End: 200}, Oldest: 1001, Newest: 1099}, {Span: timeline.Span{Start: 200, End: 400}, Oldest: 1000, Newest: 1098},
+	}, runs)
 }
 
 func TestPruneKeepsTheNewestUnderALiveReader(t *testing.T) {
@@ -121,7 +122,7 @@ func TestPruneKeepsTheNewestUnderALiveReader(t *testing.T) {
 		}
 		return keys
 	}
-	before, count := keys(), len(d.live.Shards())
+	before, count := keys(), len(recordsOf(t, d).Shards())
 	sampler := newSampler(t, d, SamplerOptions{Size: 500})
 	removed, err := Prune(t.Context(), dir, keep)
 	require.NoError(t, err)
@@ -133,11 +134,11 @@ func TestPruneKeepsTheNewestUnderALiveReader(t *testing.T) {
 	next(t, sampler)
 
 	require.NoError(t, d.Refresh(t.Context()))
-	assert.Len(t, d.live.Shards(), count-len(removed))
+	assert.Len(t, recordsOf(t, d).Shards(), count-len(removed))
 	assert.Equal(t, before, keys())
 	assert.Equal(t, "ancient", gameIDs(t, d)[0], "an open shard stays, however old")
 	window := windowRecords(t, d, keep)
-	for _, shard := range d.live.Shards() {
+	for _, shard := range recordsOf(t, d).Shards() {
 		needed := slices.ContainsFunc(window, func(r int) bool { return r >= shard.Start && r < shard.Start+shard.Records })
 		assert.True(t, needed || filepath.Base(shard.Path) == "idle-000001.bin", shard.Path)
 	}
@@ -148,7 +149,7 @@ func TestPruneKeepsTheNewestUnderALiveReader(t *testing.T) {
 	assert.Empty(t, removed)
 	_, err = Prune(t.Context(), dir, -1)
 	assert.Error(t, err)
-	_, err = Prune(t.Context(), d.live.Shards()[0].Path, 0)
+	_, err = Prune(t.Context(), recordsOf(t, d).Shards()[0].Path, 0)
 	assert.ErrorContains(t, err, "only a folder")
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/larderdb/larder/format/tensor"
+	"github.com/larderdb/larder/internal/dataset/timeline"
 	"github.com/larderdb/larder/kv"
 	"github.com/larderdb/larder/writer"
 )
@@ -68,30 +69,31 @@ func TestBadGamesAreRefused(t *testing.T) {
 	w := openWriter(t, path)
 	good := 0
 	for want, spoil := range map[string]func(g *Game, p *Position){
-		`"bad": ply 2: the policy sums to 0.998`:                  func(_ *Game, p *Position) { p.Policy[0] = 0.498 },
-		`"bad": ply 2: the policy sums to 0,`:                     func(_ *Game, p *Position) { p.Moves, p.Policy = nil, nil },
-		`"bad": ply 2: the policy gives move index 1 the weight`:  func(_ *Game, p *Position) { p.Policy = []float32{-1, 2} },
-		`"bad": ply 2: the policy gives move index 2 the weight`:  func(_ *Game, p *Position) { p.Policy[1] = nan },
-		`"bad": ply 2: move index 20 is out of range`:             func(_ *Game, p *Position) { p.Moves[1] = 20 },
-		`"bad": ply 2: move index 1 is listed twice`:              func(_ *Game, p *Position) { p.Moves[1] = 1 },
-		`"bad": ply 2: unequal lengths: the policy has 1`:         func(_ *Game, p *Position) { p.Policy = []float32{1} },
-		`"bad": ply 2: unequal lengths: the network's policy`:     func(_ *Game, p *Position) { p.NetPolicy = []float32{1} },
-		`"bad": ply 2: the network's policy sums to 2`:            func(_ *Game, p *Position) { p.NetPolicy = []float32{1, 1} },
-		`"bad": ply 2: the move played, 20, is out of range`:      func(_ *Game, p *Position) { p.Move = 20 },
-		`"bad": ply 2: the number of visits`:                      func(_ *Game, p *Position) { p.Visits = -1 },
-		`"bad": ply 2: the mover is player -1`:                    func(_ *Game, p *Position) { p.Mover = -1 },
-		`"bad": ply 2: wrong board size: the planes have 41`:      func(_ *Game, p *Position) { p.Planes = p.Planes[1:] },
-		`"bad": ply 2: wrong board size: there are 0 input`:       func(_ *Game, p *Position) { p.InputScalars = nil },
-		`"bad": ply 4, the final position: wrong board size`:      func(g *Game, _ *Position) { g.Final = Board{} },
-		`"bad": ply 4, the final position: the outcome must be`:   func(g *Game, _ *Position) { g.Outcome = Unknown },
-		`"bad": ply 4, the final position: the winner is player`:  func(g *Game, _ *Position) { g.Outcome, g.Winner = Won, 256 },
-		`with no id: ply 0: the game has no moves`:                func(g *Game, _ *Position) { g.ID, g.Positions = "", nil },
-		`"a/b": a game's id must not contain "/"`:                 func(g *Game, _ *Position) { g.ID = "a/b" },
-		`"\x1b[2J": a game's id must be UTF-8 text without contr`: func(g *Game, _ *Position) { g.ID = "\x1b[2J" },
+		`"bad": ply 2: the policy sums to 0.998`:                   func(_ *Game, p *Position) { p.Policy[0] = 0.498 },
+		`"bad": ply 2: the policy sums to 0,`:                      func(_ *Game, p *Position) { p.Moves, p.Policy = nil, nil },
+		`"bad": ply 2: the policy gives move index 1 the weight`:   func(_ *Game, p *Position) { p.Policy = []float32{-1, 2} },
+		`"bad": ply 2: the policy gives move index 2 the weight`:   func(_ *Game, p *Position) { p.Policy[1] = nan },
+		`"bad": ply 2: move index 20 is out of range`:              func(_ *Game, p *Position) { p.Moves[1] = 20 },
+		`"bad": ply 2: move index 1 is listed twice`:               func(_ *Game, p *Position) { p.Moves[1] = 1 },
+		`"bad": ply 2: unequal lengths: the policy has 1`:          func(_ *Game, p *Position) { p.Policy = []float32{1} },
+		`"bad": ply 2: unequal lengths: the network's policy`:      func(_ *Game, p *Position) { p.NetPolicy = []float32{1} },
+		`"bad": ply 2: the network's policy sums to 2`:             func(_ *Game, p *Position) { p.NetPolicy = []float32{1, 1} },
+		`"bad": ply 2: the move played, 20, is out of range`:       func(_ *Game, p *Position) { p.Move = 20 },
+		`"bad": ply 2: the move played, 3, is not among the legal`: func(_ *Game, p *Position) { p.Move = 3 },
+		`"bad": ply 2: the number of visits`:                       func(_ *Game, p *Position) { p.Visits = -1 },
+		`"bad": ply 2: the mover is player -1`:                     func(_ *Game, p *Position) { p.Mover = -1 },
+		`"bad": ply 2: wrong board size: the planes have 41`:       func(_ *Game, p *Position) { p.Planes = p.Planes[1:] },
+		`"bad": ply 2: wrong board size: there are 0 input`:        func(_ *Game, p *Position) { p.InputScalars = nil },
+		`"bad": ply 4, the final position: wrong board size`:       func(g *Game, _ *Position) { g.Final = Board{} },
+		`"bad": ply 4, the final position: the outcome must be`:    func(g *Game, _ *Position) { g.Outcome = Unknown },
+		`"bad": ply 4, the final position: the winner is player`:   func(g *Game, _ *Position) { g.Outcome, g.Winner = Won, 256 },
+		`with no id: ply 0: the game has no moves`:                 func(g *Game, _ *Position) { g.ID, g.Positions = "", nil },
+		`"a/b": an id must not contain "/"`:                        func(g *Game, _ *Position) { g.ID = "a/b" },
+		`"\x1b[2J": an id must be UTF-8 text without contr`:        func(g *Game, _ *Position) { g.ID = "\x1b[2J" },
 	} {
 		game := func(id string) Game {
 			g := toyGame(id, 4)
-			g.Positions[2].Moves, g.Positions[2].Policy = []uint32{1, 2}, []float32{0.5009, 0.5}
+			g.Positions[2].Moves, g.Positions[2].Policy, g.Positions[2].Move = []uint32{1, 2}, []float32{0.5009, 0.5}, 1
 			return g
 		}
 		bad := game("bad")
@@ -130,7 +132,7 @@ func TestRetryIsNotStoredTwice(t *testing.T) {
 	require.NoError(t, w.Close())
 
 	d := open(t, dir)
-	assert.Greater(t, len(d.live.Shards()), 2)
+	assert.Greater(t, len(recordsOf(t, d).Shards()), 2)
 	assert.Len(t, allGames(t, d), 7)
 }
 
@@ -183,10 +185,10 @@ func TestTimesRiseWhenTheClockStepsBack(t *testing.T) {
 }
 
 func TestRestartForgetsAClockThatWasFarAhead(t *testing.T) {
-	for ahead, followed := range map[time.Duration]bool{maxClockStep / 2: true, 24 * time.Hour: false} {
+	for ahead, followed := range map[time.Duration]bool{timeline.MaxClockStep / 2: true, 24 * time.Hour: false} {
 		path, wrong := filepath.Join(t.TempDir(), "games.bin"), time.Now().Add(ahead)
 		w := openWriter(t, path)
-		w.now = func() time.Time { return wrong }
+		w.appender.Now = func() time.Time { return wrong }
 		add(t, w, toyGame("before", 1))
 		require.NoError(t, w.Close())
 		w = openWriter(t, path)

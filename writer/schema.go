@@ -11,7 +11,6 @@ import (
 	"github.com/larderdb/larder/internal/dataset/record"
 	"github.com/larderdb/larder/internal/dataset/shards"
 	"github.com/larderdb/larder/internal/store"
-	"github.com/larderdb/larder/internal/sys/vfs"
 	"github.com/larderdb/larder/kv"
 )
 
@@ -23,8 +22,7 @@ func (w *Writer) declare(ctx context.Context, mode kv.Mode) (declared *plan, err
 			return nil, err
 		}
 	}
-	_, alwaysSharded := store.LookupFolder(vfs.Scheme(w.path))
-	if w.config.overwrite || mode == kv.Create && w.config.sharding == nil && !alwaysSharded {
+	if w.config.overwrite || mode == kv.Create && w.config.sharding == nil && !shards.IsObjectStore(w.path) {
 		return declared, nil
 	}
 	shard, schema := folderSchema(ctx, w.path)
@@ -119,6 +117,9 @@ func (w *Writer) planFor(schema format.Schema) (*plan, error) {
 	schema = catalog.CloneSchema(schema)
 	for i, f := range schema {
 		if to, ok := w.config.Precision[f.Name]; ok && narrows(f.DType, to) {
+			if w.config.required.Index(f.Name) >= 0 {
+				return nil, fmt.Errorf("%s: field %v cannot be stored at a lower precision", w.path, f)
+			}
 			schema[i].DType = to
 		}
 	}

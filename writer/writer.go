@@ -85,6 +85,7 @@ func OpenContext(ctx context.Context, path string, mode kv.Mode, options ...Opti
 		Backend:      config.backend,
 		WriteOptions: kv.WriteOptions{Overwrite: config.overwrite, Checked: true, BufferSize: config.ChunkSize},
 		Sharding:     config.sharding,
+		Dataset:      true,
 	})
 	if err != nil {
 		return nil, err

@@ -10,7 +10,7 @@ import (
 type rules struct {
 	Layout
 	columns
-	packedSize, policySize int
+	packedSize, floatPlanes, inputs, policySize int
 }
 
 func newRules(layout Layout) (rules, error) {
@@ -21,11 +21,11 @@ func newRules(layout Layout) (rules, error) {
 		layout.ScalarNames = ScalarNames()
 	}
 	c, err := newColumns(layout.ScalarNames)
-	return rules{layout, c, layout.Spec.PackedSize(), layout.Spec.PolicySize()}, err
+	return rules{Layout: layout, columns: c, packedSize: layout.Spec.PackedSize(), inputs: layout.Spec.InputScalars, policySize: layout.Spec.PolicySize()}, err
 }
 
 // fixedSize returns the bytes in a position that has no policy.
-func (r *rules) fixedSize() int { return 4*len(r.slots) + r.packedSize + 4*r.Spec.InputScalars }
+func (r *rules) fixedSize() int { return 4*len(r.slots) + r.packedSize + 4*r.floatPlanes + 4*r.inputs }
 
 // count returns v as an integer if it is one from 0 to limit.
 func count(name string, v float32, limit int) (int, error) {
@@ -69,8 +69,8 @@ func (r *rules) checkContent(p *Position) error {
 	switch move := p.Scalars.Move; {
 	case len(p.Planes) != r.packedSize:
 		return fmt.Errorf("the planes take %d bytes, not %d", len(p.Planes), r.packedSize)
-	case len(p.InputScalars) != r.Spec.InputScalars:
-		return fmt.Errorf("there are %d input scalars, not %d", len(p.InputScalars), r.Spec.InputScalars)
+	case len(p.InputScalars) != r.inputs:
+		return fmt.Errorf("there are %d input scalars, not %d", len(p.InputScalars), r.inputs)
 	case len(p.Extra) != r.extra:
 		return fmt.Errorf("there are %d extra scalars, not %d", len(p.Extra), r.extra)
 	case len(p.PolicyIndex) != len(p.PolicyValue) || float32(len(p.PolicyIndex)) != p.Scalars.MoveCount:

@@ -126,6 +126,13 @@ type Layout struct {
 	NoGameStarts bool
 }
 
+// The sizes of a position in TrueZero's float layouts, whatever their .json says. See
+// [Reader.Floats].
+const (
+	FloatPlanes       = 833
+	FloatInputScalars = 512
+)
+
 // Position is one position as the files hold it.
 type Position struct {
 	// Scalars are its targets and its place in the game.
@@ -134,6 +141,8 @@ type Position struct {
 	Extra []float32
 	// Planes holds the bool planes, eight to a byte, lowest bit first.
 	Planes []byte
+	// FloatPlanes takes the place of Planes in a float layout.
+	FloatPlanes []float32
 	// InputScalars are the network's other inputs.
 	InputScalars []float32
 	// PolicyIndex lists the legal moves, and PolicyValue the search's weight for each.

@@ -70,11 +70,10 @@ func (r *Reader) describe(text []byte) (err error) {
 	if err != nil {
 		return fmt.Errorf("%s: %w", r.jsonPath, err)
 	}
-	r.values = make([]float32, len(r.slots))
 	return nil
 }
 
-func (r *Reader) attach(bin io.Reader, binSize int64, off io.ReaderAt, offSize int64) error {
+func (r *Reader) attach(bin io.ReaderAt, binSize int64, off io.ReaderAt, offSize int64) error {
 	positions, entries := int64(r.want.Positions), uint64(r.want.Positions)
 	if !r.NoGameStarts {
 		entries += uint64(r.want.Games)
@@ -83,10 +82,12 @@ func (r *Reader) attach(bin io.Reader, binSize int64, off io.ReaderAt, offSize i
 		return fmt.Errorf("%s: cut short or inconsistent: it has %d bytes, but the position_count and game_count of %s call for %d entries of 8",
 			r.offPath, offSize, r.jsonPath, entries)
 	}
+	r.recogniseFloats(bin, off)
+	r.values = make([]float32, len(r.slots))
 	if positions > binSize/int64(r.fixedSize()) {
 		return fmt.Errorf("%s: cut short: %d bytes cannot hold the %d positions that %s lists", r.binPath, binSize, positions, r.jsonPath)
 	}
-	r.bin, r.size = bufio.NewReaderSize(bin, int(min(binSize, 256<<10))), binSize
+	r.bin, r.size = bufio.NewReaderSize(io.NewSectionReader(bin, 0, binSize), int(min(binSize, 256<<10))), binSize
 	r.offsets = bufio.NewReader(io.NewSectionReader(off, 0, 8*positions))
 	r.starts = bufio.NewReader(io.NewSectionReader(off, 8*positions, offSize-8*positions))
 	return nil
@@ -181,8 +182,8 @@ func (r *Reader) readPosition(ply int) error {
 	if err := r.need(r.fixedSize()); err != nil {
 		return err
 	}
-	p.Planes, p.InputScalars = resize(p.Planes, r.packedSize), resize(p.InputScalars, r.Spec.InputScalars)
-	if err := r.read(asBytes(r.values), p.Planes, asBytes(p.InputScalars)); err != nil {
+	p.Planes, p.FloatPlanes, p.InputScalars = resize(p.Planes, r.packedSize), resize(p.FloatPlanes, r.floatPlanes), resize(p.InputScalars, r.inputs)
+	if err := r.read(asBytes(r.values), p.Planes, asBytes(p.FloatPlanes), asBytes(p.InputScalars)); err != nil {
 		return err
 	}
 	r.spread(p, r.values)

@@ -32,6 +32,17 @@ type Header struct {
 	Flags int64
 }
 
+// IsTerminal reports whether Flags has [Terminal].
+func (h Header) IsTerminal() bool { return h.Flags&Terminal != 0 }
+
+// SetTerminal sets or clears [Terminal].
+func (h *Header) SetTerminal(terminal bool) {
+	h.Flags &^= Terminal
+	if terminal {
+		h.Flags |= Terminal
+	}
+}
+
 // Values returns the header as it is stored.
 func (h Header) Values() [HeaderSize]int64 {
 	return [...]int64{int64(h.Steps), h.Time, h.Generation, h.Run, h.Before, h.Flags}

@@ -1,6 +1,5 @@
-// Package games is how self-play games lie in a dataset: their fields, their
-// metadata, their keys and the header on each game's first position.
-// docs/selfplay.md specifies the same for other readers.
+// Package games is what self-play games have beyond other episodes: their fields and
+// their metadata. docs/replay-format.md specifies the same for other readers.
 package games
 
 import (
@@ -12,6 +11,7 @@ import (
 	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/format/kzero"
 	"github.com/larderdb/larder/format/tensor"
+	"github.com/larderdb/larder/internal/dataset/episodes"
 	"github.com/larderdb/larder/kv"
 )
 
@@ -29,7 +29,11 @@ const (
 )
 
 // MetadataKey is the metadata entry that holds the Description, as JSON.
-const MetadataKey = "selfplay"
+const MetadataKey = episodes.GamesKey
+
+// NoGameStarts is the flag, in a game's header, for a kZero set that did not list its
+// games. Each lower bit i is set if the set lacked scalar i.
+const NoGameStarts = 1 << 32
 
 // version numbers the layout in this package.
 const version = 1
@@ -99,7 +103,7 @@ func Agree(stored, added map[string]string) error {
 	return err
 }
 
-// Schema returns the fields of a position.
+// Schema returns the fields that every position has.
 func (d Description) Schema() format.Schema {
 	schema := format.Schema{
 		{Name: ScalarsField, DType: tensor.Float32, Shape: []int{kzero.NumScalars}},
@@ -114,6 +118,14 @@ func (d Description) Schema() format.Schema {
 		schema = append(schema, format.Field{Name: ExtraField, DType: tensor.Float32, Shape: []int{len(d.Extra)}})
 	}
 	return schema
+}
+
+// OwnFields returns the fields of a dataset of games beyond those of Schema. It reports
+// false if one of those is missing.
+func (d Description) OwnFields(schema format.Schema) (own format.Schema, ok bool) {
+	base := d.Schema()
+	own = slices.DeleteFunc(slices.Clone(schema), func(f format.Field) bool { return slices.ContainsFunc(base, f.Equal) })
+	return own, len(schema)-len(own) == len(base)
 }
 
 // Planes returns the bytes of a PlanesField as bools, in the game's plane shape.

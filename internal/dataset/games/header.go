@@ -11,9 +11,6 @@ import (
 // position. The field is empty in the others.
 const HeaderSize = 6
 
-// NoGameStarts is the bit of Header.Absent for a kZero set that did not list its games.
-const NoGameStarts = 1 << 32
-
 // Header holds the facts about a game as a whole.
 type Header struct {
 	// Positions is the number of records in the game.
@@ -54,24 +51,4 @@ func HeaderOf(v []int64) (Header, error) {
 		return Header{}, fmt.Errorf("field %q says that the game has %d positions", HeaderField, v[0])
 	}
 	return Header{int(v[0]), v[1], v[2], v[3], v[4], v[5]}, nil
-}
-
-// Clock stamps the games of one open writer.
-type Clock struct {
-	// Last is the time of the writer's latest game.
-	Last        int64
-	run, before int64
-}
-
-// Stamp fills in h's Time, Run and Before. Times rise even if now does not.
-func (c *Clock) Stamp(h *Header, now int64) {
-	h.Time, h.Run, h.Before = max(now, c.Last+1), c.run, c.before
-	if c.before == 0 {
-		h.Run = h.Time
-	}
-}
-
-// Advance records that the game stamped with h was stored.
-func (c *Clock) Advance(h Header) {
-	c.Last, c.run, c.before = h.Time, h.Run, h.Before+int64(h.Positions)
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/larderdb/larder/format/tensor"
 	"github.com/larderdb/larder/internal/dataset/episodes"
+	"github.com/larderdb/larder/internal/dataset/shards"
 	"github.com/larderdb/larder/internal/store"
 	"github.com/larderdb/larder/internal/sys/vfs"
 	"github.com/larderdb/larder/kv"
@@ -60,7 +61,7 @@ func OpenAppender(ctx context.Context, path string, mode kv.Mode, kind episodes.
 		return nil, errors.Join(err, records.Close())
 	}
 	a := &Appender{Writer: records, Path: path, Now: time.Now, kind: kind, ids: episodes.NewIDs()}
-	if info.Backend == store.BinFile && !InObjectStore(path) && stored > 0 {
+	if info.Backend == store.BinFile && !shards.IsObjectStore(path) && stored > 0 {
 		a.resume(ctx, info.Path)
 	}
 	return a, nil
@@ -76,7 +77,7 @@ func (a *Appender) resume(ctx context.Context, path string) {
 		return
 	}
 	defer records.Close()
-	f := (&Timeline{Path: path, Records: records, Kind: a.kind}).Finder()
+	f := OfKind(path, records, a.kind).Finder()
 	if last, err := f.At(records.Len() - 1); err == nil {
 		if last.Time <= a.Now().Add(MaxClockStep).UnixNano() {
 			a.clock.Last = last.Time

@@ -65,11 +65,12 @@ func (f *Finder) Runs(ctx context.Context) ([]Run, error) {
 // plainRuns returns a run for each store that plain records were first appended to.
 // They have no times of their own, so all are as new as that store's last write.
 func (f *Finder) plainRuns() ([]Run, error) {
-	var runs []Run
-	for _, shard := range f.Records.Shards() {
-		runs = append(runs, Run{Span: Span{0, shard.Records}.shift(shard.Start)})
+	origins, err := f.Records.Origins()
+	runs := make([]Run, len(origins))
+	for i, o := range origins {
+		runs[i] = Run{Span{o.Start, o.Start + o.Records}, o.Time, o.Time}
 	}
-	return runs, nil
+	return runs, err
 }
 
 // findRuns divides s into runs. It goes from the end, an episode at a time, or with

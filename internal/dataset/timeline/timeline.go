@@ -9,8 +9,8 @@ import (
 
 	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/internal/dataset/episodes"
+	"github.com/larderdb/larder/internal/dataset/shards"
 	"github.com/larderdb/larder/internal/store"
-	"github.com/larderdb/larder/internal/sys/vfs"
 	"github.com/larderdb/larder/reader"
 )
 
@@ -52,7 +52,7 @@ type shardName struct{ id, path string }
 
 // New returns the timeline of some records, which stay the caller's to close.
 func New(path string, records *reader.Dataset) (*Timeline, error) {
-	t := &Timeline{Path: path, Records: records, memory: new(memory)}
+	t := OfKind(path, records, episodes.Plain)
 	var err error
 	if t.Metadata, err = decidingMetadata(path, records); err != nil {
 		return nil, err
@@ -63,6 +63,11 @@ func New(path string, records *reader.Dataset) (*Timeline, error) {
 		}
 	}
 	return t, nil
+}
+
+// OfKind is New for records whose Kind is known. It leaves Metadata nil.
+func OfKind(path string, records *reader.Dataset, kind episodes.Kind) *Timeline {
+	return &Timeline{Path: path, Records: records, Kind: kind, memory: new(memory)}
 }
 
 // Next returns the timeline of a later snapshot. Once a dataset has had records, its
@@ -81,17 +86,11 @@ func decidingMetadata(path string, records *reader.Dataset) (map[string]string, 
 			continue
 		}
 		metadata, err := records.ShardMetadata(i)
-		if err != nil || episodes.KindOf(metadata, schema) != episodes.Plain || InObjectStore(path) {
+		if err != nil || episodes.KindOf(metadata, schema) != episodes.Plain || shards.IsObjectStore(path) {
 			return metadata, err
 		}
 	}
 	return records.Metadata(), nil
-}
-
-// InObjectStore reports whether asking each shard at path would fetch them all.
-func InObjectStore(path string) bool {
-	_, ok := store.LookupFolder(vfs.Scheme(path))
-	return ok
 }
 
 // Schema returns the steps' fields, without the header's.

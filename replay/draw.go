@@ -1,0 +1,235 @@
+package replay
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/larderdb/larder/internal/dataset/episodes"
+	"github.com/larderdb/larder/internal/dataset/timeline"
+	"github.com/larderdb/larder/reader"
+)
+
+// All methods of Sampler in this file need s.mu.
+
+// draws are the steps of the batch that is being made.
+type draws struct {
+	spots   []spot
+	records []int
+	found   []timeline.Episode // empty until all are known
+}
+
+// fill draws a batch and reads it.
+func (s *Sampler) fill(ctx context.Context, v *view) error {
+	if s.window.size == 0 {
+		if g := s.options.Generations; g != nil && v.Records.Len() > 0 {
+			return s.fail(fmt.Errorf("%w: the window has no %s of the generations %d to %d", ErrEmpty, v.Kind.Unit(), g.First, g.Last))
+		}
+		return s.fail(fmt.Errorf("%w: there are no %ss yet", ErrEmpty, v.Kind.Unit()))
+	}
+	d, b := &s.draws, &s.batch
+	d.spots, d.records, d.found = d.spots[:0], d.records[:0], d.found[:0]
+	b.IDs, b.Weights, b.Choices = b.IDs[:0], b.Weights[:0], b.Choices[:0]
+	var err error
+	if s.masses != nil {
+		err = s.drawByMass()
+	} else {
+		err = s.drawUniformly(ctx, v)
+	}
+	if err == nil {
+		err = s.read(v)
+	}
+	if err == nil {
+		s.describe(v)
+	}
+	return err
+}
+
+// take adds a step to the batch.
+func (s *Sampler) take(step spot, word uint64, weight float32) {
+	d, b := &s.draws, &s.batch
+	d.spots, d.records = append(d.spots, step), append(d.records, s.window.record(step))
+	b.IDs, b.Weights, b.Choices = append(b.IDs, s.window.id(step)), append(b.Weights, weight), append(b.Choices, episodes.Mix(word))
+}
+
+func (s *Sampler) drawByMass() error {
+	total := s.masses.total()
+	if total.sum == 0 {
+		return s.fail(fmt.Errorf("%w: each of the %d steps of the window is left out or has no weight", ErrEmpty, s.window.size))
+	}
+	for range s.options.Size {
+		word, weight := s.random.next(), 1.0
+		step, mass := s.masses.draw(episodes.Fraction(word))
+		if p := s.options.Priorities; p != nil {
+			weight = math.Pow(float64(mass)/float64(total.least), -p.Beta)
+		}
+		s.take(step, word, float32(weight))
+	}
+	return nil
+}
+
+// drawUniformly draws as many steps as are missing, drops those that are not eligible,
+// and goes on until the batch is full.
+func (s *Sampler) drawUniformly(ctx context.Context, v *view) error {
+	d := &s.draws
+	for tried := 0; len(d.records) < s.options.Size; {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		// Without an eligible step this would never end.
+		if !s.hasEligible && tried >= scanSize {
+			if err := s.findEligible(ctx, v); err != nil {
+				return err
+			}
+		}
+		first := len(d.records)
+		for range s.options.Size - first {
+			place, word := s.random.below(uint64(s.window.size))
+			s.take(s.window.at(place), word, 1)
+			tried++
+		}
+		if s.judged != nil {
+			if err := s.dropIneligible(v, first); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// dropIneligible judges the draws from first on.
+func (s *Sampler) dropIneligible(v *view, first int) error {
+	d, b, kept := &s.draws, &s.batch, first
+	eligible, found, err := s.judge(v, d.records[first:])
+	if err != nil {
+		return err
+	}
+	for i, ok := range eligible {
+		if !ok {
+			continue
+		}
+		d.spots[kept], d.records[kept] = d.spots[first+i], d.records[first+i]
+		b.IDs[kept], b.Choices[kept] = b.IDs[first+i], b.Choices[first+i]
+		if found != nil {
+			d.found = append(d.found, found[i])
+		}
+		kept++
+		s.hasEligible = true
+	}
+	d.spots, d.records = d.spots[:kept], d.records[:kept]
+	b.IDs, b.Weights, b.Choices = b.IDs[:kept], b.Weights[:kept], b.Choices[:kept]
+	return nil
+}
+
+// judge says which records may be drawn. It returns their episodes if it had to find
+// them. Both results are valid until the next call.
+func (s *Sampler) judge(v *view, records []int) (eligible []bool, found []timeline.Episode, err error) {
+	if err := v.Records.Gather(s.judged, records); err != nil {
+		return nil, nil, err
+	}
+	if s.returns != nil {
+		if found, err = s.findEpisodes(v, s.judged); err != nil {
+			return nil, nil, err
+		}
+	}
+	s.eligible = resize(s.eligible, len(records))
+	for i, record := range records {
+		cutHere := found != nil && record == found[i].End-1 && !found[i].IsTerminal()
+		s.eligible[i] = !cutHere && (s.options.Filter == nil || s.options.Filter.Keep(s.judged, i))
+	}
+	return s.eligible, found, nil
+}
+
+// findEpisodes returns the episodes of some steps, which are valid until the next call.
+func (s *Sampler) findEpisodes(v *view, steps *reader.Batch) ([]timeline.Episode, error) {
+	found, err := s.finder.Of(steps)
+	if err == nil && s.returns != nil {
+		err = s.endings.mark(v, found)
+	}
+	return found, err
+}
+
+// findEligible returns ErrEmpty unless the window has an eligible step.
+func (s *Sampler) findEligible(ctx context.Context, v *view) error {
+	var records []int
+	for _, r := range s.window.ranges {
+		for start, end := r.Record, r.Record+r.Steps; start < end; start += scanSize {
+			if err := ctx.Err(); err != nil {
+				return err
+			}
+			records = appendSpan(records[:0], start, min(start+scanSize, end))
+			eligible, _, err := s.judge(v, records)
+			if s.hasEligible = slices.Contains(eligible, true); s.hasEligible || err != nil {
+				return err
+			}
+		}
+	}
+	return s.fail(fmt.Errorf("%w: the sampler's options skip all %d steps of the window", ErrEmpty, s.window.size))
+}
+
+// read reads the steps that were drawn, those around them, and their returns.
+func (s *Sampler) read(v *view) (err error) {
+	d, q := &s.draws, s.steps
+	// A sequence needs its episode's bounds before it is read. A single step has the key
+	// that leads there.
+	if len(d.found) == 0 && q.Length > 1 {
+		if err := v.Records.Gather(s.keys, d.records); err != nil {
+			return err
+		}
+		if err := s.keepEpisodes(v, s.keys); err != nil {
+			return err
+		}
+	}
+	for i, record := range d.records {
+		if q.Length > 1 {
+			q.place(i, record, d.found[i].Span)
+		} else {
+			q.Valid[i], q.Records[i] = true, record
+		}
+	}
+	if err = q.fill(v); err == nil && len(d.found) == 0 {
+		err = s.keepEpisodes(v, q.read)
+	}
+	if err == nil && s.returns != nil {
+		err = s.returns.fill(v, d.records, d.found)
+	}
+	return err
+}
+
+// keepEpisodes finds the episodes of all draws, given a batch with their keys.
+func (s *Sampler) keepEpisodes(v *view, steps *reader.Batch) error {
+	found, err := s.findEpisodes(v, steps)
+	s.draws.found = append(s.draws.found, found...)
+	return err
+}
+
+// describe fills in the rest of the batch.
+func (s *Sampler) describe(v *view) {
+	d, b, q := &s.draws, &s.batch, s.steps
+	b.Generations, b.Indexes, b.Terminal = b.Generations[:0], b.Indexes[:0], b.Terminal[:0]
+	b.episodeIDs, b.idEnds = b.episodeIDs[:0], append(b.idEnds[:0], 0)
+	for i := range d.found {
+		e := &d.found[i]
+		b.Generations, b.Indexes = append(b.Generations, e.Generation), append(b.Indexes, d.records[i]-e.Start)
+		b.Terminal = append(b.Terminal, e.IsTerminal())
+		b.episodeIDs = append(b.episodeIDs, v.ID(q.Key(i*q.Length+q.history))...)
+		b.idEnds = append(b.idEnds, len(b.episodeIDs))
+	}
+	b.Steps = q.Steps
+	if r := s.returns; r != nil {
+		r.next.lent = r.next.Steps
+		b.Returns, b.Discounts, b.Next = r.sums, r.discounts, &r.next.lent
+	} else if v.Kind == episodes.Games {
+		b.Terminal = nil
+	}
+
+	// A restored window's records have the numbers that they had when it was saved.
+	for i := 0; s.restored != nil && i < len(d.spots); i++ {
+		by := s.restored[d.spots[i].index].Record - s.window.ranges[d.spots[i].index].Record
+		q.renumber(i, by)
+		if s.returns != nil {
+			s.returns.next.renumber(i, by)
+		}
+	}
+}
