@@ -17,14 +17,15 @@ import (
 const (
 	// parallelOpens is how many shards are opened or fetched at once.
 	parallelOpens = 8
-	// maxEager is the most shards that are all opened with their dataset, and so stay
-	// readable if they are pruned. Beyond it that would take more than a moment.
-	maxEager = 1024
 	// The cache is saved once one shard in staleShare has had to be opened for lack of it.
 	staleShare = 32
 	// maxListings bounds how often a folder is listed again because shards keep going.
 	maxListings = 100
 )
+
+// maxEager is the most shards that are all opened with their dataset, and so stay
+// readable if they are pruned. Beyond it that would take more than a moment.
+var maxEager = 1024 // tests lower it
 
 // advance makes latest the dataset as it is now. It needs the turn.
 func (s *source) advance(ctx context.Context) error {

@@ -131,3 +131,14 @@ func TestTextAndOpenFields(t *testing.T) {
 	require.ErrorContains(t, b.Field("x").Err(), "open field")
 	requireTensor(t, tensor.Scalar(2.5), b.Row("x", 1))
 }
+
+func TestTruncateCutsEachAxis(t *testing.T) {
+	b := reader.NewBatch(nil, map[string]reader.Conversion{
+		"tokens": {Pad: true, PadValue: -1, Shape: []int{2}, Truncate: true},
+		"image":  {Pad: true, Shape: []int{1, 4}, Truncate: true},
+	})
+	require.NoError(t, open(t, folder(t, 4)).Gather(b, []int{3, 1}))
+	require.True(t, tensor.New([]int32{3, 3, 1, -1}, 2, 2).Equal(b.Field("tokens")))
+	require.True(t, tensor.New([]uint8{0, 0, 0, 3, 0, 1, 0, 0}, 2, 1, 4).Equal(b.Field("image")))
+	require.Equal(t, 3, b.Row("tokens", 0).Len())
+}

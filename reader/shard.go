@@ -11,6 +11,7 @@ import (
 	"syscall"
 
 	"github.com/larderdb/larder/internal/dataset/ledger"
+	"github.com/larderdb/larder/internal/dataset/shards"
 	"github.com/larderdb/larder/internal/store"
 	"github.com/larderdb/larder/internal/sys/refs"
 	"github.com/larderdb/larder/kv"
@@ -120,7 +121,7 @@ func (s *shard) checkSame(now *summary) error {
 }
 
 func errCut(path string, now *summary, had int) error {
-	return &kv.CorruptError{Path: path, Offset: now.Bytes, Cause: fmt.Sprintf("it is cut short: it had %d records, and has %d", had, now.Records)}
+	return shards.CutError(path, now.Bytes, had, now.Records)
 }
 
 // refresh returns what the store holds now. The error matches fs.ErrNotExist if another

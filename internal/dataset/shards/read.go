@@ -2,10 +2,12 @@ package shards
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"path/filepath"
 
+	"github.com/larderdb/larder/internal/dataset/ledger"
 	"github.com/larderdb/larder/internal/store"
 	"github.com/larderdb/larder/internal/sys/vfs"
 	"github.com/larderdb/larder/kv"
@@ -14,14 +16,50 @@ import (
 // Open opens one shard of a listing. One that is Closed must be whole.
 func Open(ctx context.Context, s store.Shard, opts kv.ReadOptions) (store.Reader, error) {
 	r, err := driverFor(s.Path).Open(ctx, s, opts)
-	if err != nil || EndsCleanly(r) {
+	if err != nil || !s.Closed || IsObjectStore(s.Path) {
 		return r, err
 	}
-	if err := CheckUnclean(ctx, s); err != nil {
+	if EndsCleanly(r) {
+		err = checkCount(ctx, s, r)
+	} else {
+		err = CheckUnclean(ctx, s)
+	}
+	if err != nil {
 		return nil, errors.Join(err, r.Close())
 	}
 	return r, nil
 }
+
+// checkCount returns an error if the next shard of s's writer says that r had more
+// records. A shard that is cut where it was once flushed shows no other sign.
+func checkCount(ctx context.Context, s store.Shard, r store.Reader) error {
+	dir, name := vfs.Split(s.Path)
+	n := parseName(name)
+	if n.writer == "" || !store.IsLog(s.Backend) {
+		return nil
+	}
+	s.Path = vfs.Join(dir, writerStem(n.writer, n.serial+1)+store.Extension(s.Backend))
+	next, err := fileDriver{}.Open(ctx, s, kv.ReadOptions{SkipSavingIndex: true})
+	if err != nil {
+		return nil // whatever is wrong with that one is reported for it
+	}
+	defer next.Close()
+	var closed ledger.Previous
+	if value, err := next.Get([]byte(ledger.PreviousKey)); err == nil {
+		_ = json.Unmarshal(value, &closed)
+	}
+	if info := r.Info(); closed.ID == info.ID && closed.Records > r.Len() {
+		return CutError(info.Path, info.Bytes, closed.Records, r.Len())
+	}
+	return nil
+}
+
+// CutError returns the error for a shard of that size which has fewer records than it had.
+func CutError(path string, size int64, had, has int) error {
+	return &kv.CorruptError{Path: path, Offset: size, Cause: fmt.Sprintf("it is cut short: it had %d records, and has %d %s", had, has, cutAdvice)}
+}
+
+const cutAdvice = `(if it is being copied, wait for the rest; if not, "larder repair" saves what is left)`
 
 // EndsCleanly reports whether a store ends as a writer that closed it leaves it.
 func EndsCleanly(r store.Reader) bool {
@@ -48,8 +86,7 @@ func CheckUnclean(ctx context.Context, s store.Shard) error {
 	if now, err := d.Stat(ctx, path); err != nil || now.Stamp.Size != s.Size {
 		return err
 	}
-	return &kv.CorruptError{Path: s.Path, Offset: s.Size, Cause: "it is cut short: it was closed, but does not end as a closed " +
-		`shard does (if it is being copied, wait for the rest; if not, "larder repair" saves what is left)`}
+	return &kv.CorruptError{Path: s.Path, Offset: s.Size, Cause: "it is cut short: it was closed, but does not end as a closed shard does " + cutAdvice}
 }
 
 // Walk visits one shard of a listing as store.Backend.Walk does. In one that is Closed,

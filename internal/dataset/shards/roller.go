@@ -75,8 +75,13 @@ func (r *roller) begin() (err error) {
 
 // describe gives a shard that has no reserved records its first.
 func (r *roller) describe() error {
-	r.count(r.reserved)
-	return r.current.WriteBatch(r.reserved)
+	records := r.reserved
+	// An object's name says how many records it has, but a file's does not.
+	if r.previous.ID != "" && len(records) > 0 && !r.folder.objects {
+		records = append(slices.Clone(records), r.previous.Record())
+	}
+	r.count(records)
+	return r.current.WriteBatch(records)
 }
 
 func (r *roller) count(records []kv.Record) {
