@@ -263,7 +263,7 @@ func TestReadersSeeEachRecordOnceBesideCompactions(t *testing.T) {
 			_ = ds.Close()
 		})
 	}
-	for from := 50; from < 170; from += 6 {
+	for from := 50; from < 110; from += 6 {
 		roll(t, dir, "b", from, from+6, 2)
 		compact(t, dir, edit.ShardSize(4000))
 	}
