@@ -61,7 +61,8 @@ func (s *source) advance(ctx context.Context) error {
 func (v *version) apply(ctx context.Context, listing *shards.Listing) (*version, error) {
 	s := v.source
 	var cached map[fileVersion]*summary
-	if len(listing.Shards)-len(v.parts) > maxEager {
+	lazy := len(listing.Shards)-len(v.parts) > maxEager
+	if lazy {
 		cached = s.loadSummaries(ctx)
 	}
 	parts := make([]part, len(listing.Shards))
@@ -98,6 +99,10 @@ func (v *version) apply(ctx context.Context, listing *shards.Listing) (*version,
 				if parts[i], err = s.look(groupCtx, e, old); isGone(err) {
 					missing[i] = err
 					return nil
+				}
+				// Only its summary is needed yet, and thousands of open stores take much memory.
+				if err == nil && lazy && old == nil && parts[i].summary.reopenable() {
+					parts[i].shard.close()
 				}
 				return err
 			})

@@ -20,9 +20,15 @@ var (
 	benchDir    = flag.String("dir", "", "keep its dataset in this `folder`, and reuse one that is there")
 )
 
+func shardsOf(b *testing.B, dir string) []string {
+	paths, err := filepath.Glob(filepath.Join(dir, "w-*.bin"))
+	require.NoError(b, err)
+	return paths
+}
+
 // BenchmarkManyShards times what depends on the number of shards.
 func BenchmarkManyShards(b *testing.B) {
-	const perShard, recordSize = 20, 150
+	const perShard = 20
 	dir := *benchDir
 	if dir == "" {
 		dir = b.TempDir()
@@ -31,7 +37,7 @@ func BenchmarkManyShards(b *testing.B) {
 	unordered := func(i int) string { return fmt.Sprintf("%016x", uint64(i)*0x9e3779b97f4a7c15) }
 	if _, err := os.Stat(dir); err != nil {
 		// Keys are in order here, so that this also takes little time with a slow Put.
-		w := create(b, dir, writer.Shards("w", perShard*recordSize))
+		w := create(b, dir, writer.Shards("w", 1))
 		for i := 0; i < *benchShards*perShard; i += perShard {
 			records := make([]writer.Record, perShard)
 			for k := range records {
@@ -41,6 +47,7 @@ func BenchmarkManyShards(b *testing.B) {
 		}
 		require.NoError(b, w.Close())
 	}
+	require.Len(b, shardsOf(b, dir), *benchShards)
 	reopen := func(b *testing.B, use func(*reader.Dataset)) {
 		ds, err := reader.Open(dir)
 		require.NoError(b, err)
@@ -97,12 +104,13 @@ func BenchmarkManyShards(b *testing.B) {
 		linked := dir + "-links"
 		require.NoError(b, os.Mkdir(linked, 0o777))
 		defer os.RemoveAll(linked)
-		shards, _ := filepath.Glob(filepath.Join(dir, "w-*"))
-		for _, shard := range shards[:len(shards)-2] {
-			require.NoError(b, os.Link(shard, filepath.Join(linked, filepath.Base(shard))))
+		shards := shardsOf(b, dir)
+		for _, shard := range shards[:len(shards)-1] {
+			for _, file := range []string{shard, shard + ".index"} {
+				require.NoError(b, os.Link(file, filepath.Join(linked, filepath.Base(file))))
+			}
 		}
-		newest := filepath.Join(linked, filepath.Base(shards[len(shards)-2]))
-		require.NoError(b, create(b, newest).Close())
+		write(b, linked, filepath.Base(shards[len(shards)-1]), 0, 0)
 		w, err := writer.Open(linked, kv.Append, writer.Shards("w", 0))
 		require.NoError(b, err)
 		defer w.Close()

@@ -1,6 +1,7 @@
 package reader_test
 
 import (
+	"bytes"
 	"os"
 	"path/filepath"
 	"slices"
@@ -21,6 +22,24 @@ func caches(t testing.TB, dir string) []string {
 	paths, err := filepath.Glob(filepath.Join(dir, ".cache-*"))
 	require.NoError(t, err)
 	return paths
+}
+
+// overwrite changes a file's bytes, and leaves its inode and its time as they were.
+func overwrite(t testing.TB, path string, content []byte) {
+	t.Helper()
+	before, err := os.Stat(path)
+	require.NoError(t, err)
+	require.Len(t, content, int(before.Size()))
+	require.NoError(t, os.WriteFile(path, content, 0o666))
+	require.NoError(t, os.Chtimes(path, before.ModTime(), before.ModTime()))
+}
+
+// spoil makes a store unfit to open, in a way that a listing does not show.
+func spoil(t testing.TB, path string) {
+	t.Helper()
+	content, err := os.ReadFile(path)
+	require.NoError(t, err)
+	overwrite(t, path, bytes.Repeat([]byte("x"), len(content)))
 }
 
 func TestASecondOpeningOpensNoShardAndAgrees(t *testing.T) {
@@ -48,6 +67,16 @@ func TestASecondOpeningOpensNoShardAndAgrees(t *testing.T) {
 	require.Equal(t, span(0, 16), got)
 }
 
+func TestDamageToACachedShardShowsWhenItIsRead(t *testing.T) {
+	dir := folder(t, 2, 2, 2)
+	openUnread(t, dir)
+	path := filepath.Join(dir, "001.bin")
+	spoil(t, path)
+	ds := open(t, dir)
+	require.Equal(t, 6, ds.Len())
+	require.ErrorContains(t, failure(t, ds, reader.BatchOptions{Size: 1}), path)
+}
+
 func TestTheCacheIsOnlyACache(t *testing.T) {
 	dir := folder(t, 2, 2, 2, 2)
 	openUnread(t, dir)
@@ -56,7 +85,6 @@ func TestTheCacheIsOnlyACache(t *testing.T) {
 	write(t, dir, "003.bin", 8, 9)
 	want := append([]int{10, 11}, span(2, 9)...)
 	ds := open(t, dir)
-	require.Equal(t, 2, reader.OpenStores(ds))
 	require.Equal(t, want, scan(t, ds, ""))
 
 	cache := caches(t, dir)[0]
@@ -74,13 +102,9 @@ func TestAStoreThatIsSwappedInWithTheSameSizeAndTime(t *testing.T) {
 	dir := folder(t, 4, 4, 4)
 	openUnread(t, dir)
 	path := filepath.Join(dir, "000.bin")
-	before, err := os.Stat(path)
-	require.NoError(t, err)
 	other, err := os.ReadFile(write(t, t.TempDir(), "b.bin", 20, 24))
 	require.NoError(t, err)
-	require.Len(t, other, int(before.Size()))
-	require.NoError(t, os.WriteFile(path, other, 0o666))
-	require.NoError(t, os.Chtimes(path, before.ModTime(), before.ModTime()))
+	overwrite(t, path, other)
 
 	_, err = open(t, dir).At(0)
 	require.ErrorIs(t, err, reader.ErrSnapshot)
@@ -91,9 +115,10 @@ func TestAReadOnlyReaderCachesElsewhere(t *testing.T) {
 	t.Setenv("LARDER_CACHE_DIR", t.TempDir())
 	reader.OpenLazily(t)
 	dir := folder(t, 2, 2, 2)
-	require.Equal(t, 3, reader.OpenStores(open(t, dir, reader.ReadOnly())))
+	open(t, dir, reader.ReadOnly())
 	require.Empty(t, caches(t, dir))
-	require.Zero(t, reader.OpenStores(open(t, dir, reader.ReadOnly())))
+	spoil(t, filepath.Join(dir, "000.bin"))
+	require.Equal(t, 6, open(t, dir, reader.ReadOnly()).Len())
 }
 
 func TestOpenShardsAreBounded(t *testing.T) {

@@ -94,9 +94,7 @@ func (s *shard) open(ctx context.Context, first func(store.Reader) error) (*hand
 	s.summary = now
 	h.Ref()
 	s.handle.Store(h)
-	// Only an id can prove that a store is the same when it is opened again, and only
-	// a log keeps its records' numbers.
-	if now.ID != "" && !now.KeyOrder {
+	if now.reopenable() {
 		evictable.add(s)
 	}
 	return h, nil

@@ -25,6 +25,10 @@ type summary struct {
 	description *description
 }
 
+// reopenable reports whether the store can be closed and opened again unnoticed. Only an id
+// can prove that it is the same, and only a log keeps its records' numbers.
+func (s *summary) reopenable() bool { return s.ID != "" && !s.KeyOrder }
+
 // description is what a store says of its records. Shards that agree share one.
 type description struct {
 	Metadata map[string]string
@@ -104,7 +108,7 @@ func (v *version) saveSummaries() {
 	for i := range v.parts {
 		p := &v.parts[i]
 		d := p.summary.description
-		if p.id == "" || p.summary.KeyOrder || d == nil || d.schema == nil {
+		if !p.summary.reopenable() || d == nil || d.schema == nil {
 			continue
 		}
 		if _, ok := schemas[d.schema]; !ok {
