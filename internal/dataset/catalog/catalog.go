@@ -29,9 +29,6 @@ const (
 	metadataPrefix = kv.ReservedPrefix + "metadata/"
 )
 
-// PreviousKey is [ledger.PreviousKey].
-const PreviousKey = ledger.PreviousKey
-
 // Recipe says how an encoding was made, so that a later writer can tell whether
 // it is the one that it would make. Decoding does not need it.
 type Recipe struct {
@@ -88,7 +85,7 @@ func (c *Catalog) add(key string, value []byte) (err error) {
 	switch n := number(key); {
 	case key == schemaKey:
 		c.Schema, err = record.UnmarshalSchema(value)
-	case key == PreviousKey:
+	case key == ledger.PreviousKey:
 		err = parse(value, &c.Previous)
 	case key == ledger.LineageKey:
 		c.HasLineage = true
@@ -144,7 +141,7 @@ func (c *Catalog) Update(path string, r kv.Reader) error {
 	}
 	if c.Schema == nil {
 		found(schemaKey)
-		found(PreviousKey)
+		found(ledger.PreviousKey)
 	}
 	for n := c.lastEncoding + 1; found(numbered(encodingPrefix, n)); n++ {
 		found(numbered(recipePrefix, n))

@@ -112,12 +112,6 @@ func writerOf(entry string) string {
 	return n.writer
 }
 
-// SameWriter reports whether two paths name shards of one writer.
-func SameWriter(a, b string) bool {
-	writer := parseName(a).writer
-	return writer != "" && writer == parseName(b).writer
-}
-
 // isSidecar reports whether an entry is hidden, or belongs to another.
 func isSidecar(entry string) bool {
 	ext := path.Ext(entry)

@@ -31,10 +31,9 @@ func Publish(tmp, dest string, overwrite bool) error {
 		return err
 	}
 	defer lock.Close()
-	old, err := os.Stat(dest)
-	switch {
+	switch old, err := os.Stat(dest); {
 	case errors.Is(err, fs.ErrNotExist), err == nil && old.IsDir() && os.Remove(dest) == nil:
-		old = nil
+		// Nothing is there, or only an empty directory was.
 	case err != nil:
 		return err
 	case !overwrite:
@@ -46,25 +45,10 @@ func Publish(tmp, dest string, overwrite bool) error {
 	case !old.Mode().IsRegular():
 		return fmt.Errorf("%s: not a regular file", dest)
 	}
-	if err := os.Remove(dest + logindex.Suffix); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	swap := old != nil && (old.IsDir() || from.IsDir())
-	if swap {
-		err = vfs.Exchange(tmp, dest)
-	} else {
-		err = os.Rename(tmp, dest)
-	}
-	if err != nil {
-		return err
-	}
-	_ = os.Rename(tmp+logindex.Suffix, dest+logindex.Suffix) // there may be none
-	if err := vfs.OS.SyncDir(filepath.Dir(dest)); err != nil || !swap {
-		return err
-	}
-	return os.RemoveAll(tmp)
+	return vfs.Publish(vfs.OS, tmp, dest, vfs.PublishOptions{Replace: overwrite, Sidecar: logindex.Suffix})
 }
 
+// publishTarget returns the path that dest stands for.
 func publishTarget(tmp string, from fs.FileInfo, dest string) (string, error) {
 	if vfs.IsSymlink(dest) {
 		target, _ := filepath.EvalSymlinks(dest) // a broken link is replaced
