@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/larderdb/larder/backends"
 	"github.com/larderdb/larder/edit"
 	"github.com/larderdb/larder/format/tensor"
 	"github.com/larderdb/larder/kv"
@@ -145,6 +146,22 @@ func TestFilesThatCannotBeRead(t *testing.T) {
 	write(t, filepath.Dir(target), "far.bin", 3, 5)
 	require.NoError(t, ds.Refresh(t.Context()))
 	require.Equal(t, span(0, 5), scan(t, ds, ""))
+}
+
+func TestAppendingToAnEmptyFolderAddsAShard(t *testing.T) {
+	dir := t.TempDir()
+	first, second := create(t, dir), create(t, dir)
+	put(t, first, 0, 2)
+	put(t, second, 2, 4)
+	require.Len(t, shardPaths(t, dir), 2)
+	require.Equal(t, span(0, 4), sorted(scan(t, open(t, dir), "")))
+
+	// For one store of keys and values, a directory still stands for its shard.dat.
+	dir = t.TempDir()
+	w, err := backends.OpenWriter(t.Context(), dir, kv.Append, backends.WriteOptions{})
+	require.NoError(t, err)
+	require.NoError(t, w.Close())
+	require.FileExists(t, filepath.Join(dir, "shard.dat"))
 }
 
 // Finding each of these fields by a search through all would take minutes.
