@@ -85,13 +85,13 @@ func (l *lab) openGames(path string) *selfplay.Dataset {
 	return ds
 }
 
-// readGames returns the games without their ids.
+// readGames returns the games without their ids and scalars, as a worker has them.
 func (l *lab) readGames() (spec selfplay.Spec, list []selfplay.Game) {
 	path, _ := l.games()
 	ds := l.openGames(path)
 	for game, err := range ds.Games(l.Context()) {
 		l.check(err)
-		game.ID = ""
+		game.ID, game.Scalars = "", nil
 		list = append(list, game)
 	}
 	return ds.Spec(), list

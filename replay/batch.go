@@ -14,6 +14,8 @@ import (
 // slices that are listed here have an entry for each sample.
 type Batch struct {
 	Steps
+	// Seed is the one with which a new Sampler would make the draws that follow these.
+	Seed uint64
 	// IDs name the steps that were drawn, for [Sampler.UpdatePriorities]. A step keeps
 	// its id through refreshes, pruning and compaction, and in every process.
 	IDs []int64
@@ -51,7 +53,7 @@ func (b *Batch) EpisodeID(i int) []byte {
 // Clone returns a copy that shares no memory with b.
 func (b *Batch) Clone() *Batch {
 	c := &Batch{
-		Steps: *b.clone(), IDs: slices.Clone(b.IDs), Weights: slices.Clone(b.Weights), Choices: slices.Clone(b.Choices),
+		Steps: *b.clone(), Seed: b.Seed, IDs: slices.Clone(b.IDs), Weights: slices.Clone(b.Weights), Choices: slices.Clone(b.Choices),
 		Generations: slices.Clone(b.Generations), Indexes: slices.Clone(b.Indexes), Terminal: slices.Clone(b.Terminal),
 		Returns: slices.Clone(b.Returns), Discounts: slices.Clone(b.Discounts),
 		episodeIDs: slices.Clone(b.episodeIDs), idEnds: slices.Clone(b.idEnds),

@@ -216,7 +216,7 @@ func (s *Sampler) describe(v *view) {
 		b.episodeIDs = append(b.episodeIDs, v.ID(q.Key(i*q.Length+q.history))...)
 		b.idEnds = append(b.idEnds, len(b.episodeIDs))
 	}
-	b.Steps = q.Steps
+	b.Steps, b.Seed = q.Steps, uint64(s.random)
 	if r := s.returns; r != nil {
 		r.next.lent = r.next.Steps
 		b.Returns, b.Discounts, b.Next = r.sums, r.discounts, &r.next.lent

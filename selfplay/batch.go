@@ -40,6 +40,9 @@ type Batch struct {
 	Fields  format.Sample
 	Offsets map[string][]int
 
+	// Seed is as in [replay.Batch].
+	Seed uint64
+
 	// The rest has an entry for each sample, not for each row.
 
 	// GameIDs and Generations are those of the sample's game.
@@ -54,7 +57,7 @@ type Batch struct {
 // Clone returns a copy that shares no memory with b.
 func (b *Batch) Clone() *Batch {
 	c := &Batch{
-		Size: b.Size, Steps: b.Steps, Valid: slices.Clone(b.Valid), Records: slices.Clone(b.Records),
+		Size: b.Size, Seed: b.Seed, Steps: b.Steps, Valid: slices.Clone(b.Valid), Records: slices.Clone(b.Records),
 		Movers: slices.Clone(b.Movers), Scalars: slices.Clone(b.Scalars),
 		Planes: slices.Clone(b.Planes), PackedPlanes: slices.Clone(b.PackedPlanes), InputScalars: slices.Clone(b.InputScalars),
 		Width: b.Width, Moves: slices.Clone(b.Moves), Policy: slices.Clone(b.Policy), DensePolicy: slices.Clone(b.DensePolicy),

@@ -61,6 +61,7 @@ func (b *builder) build(steps *replay.Batch) error {
 	}
 	out.Size, out.Steps, out.Valid, out.Records = steps.Size, steps.Length, steps.Valid, steps.Records
 	out.Generations, out.IDs, out.Weights, out.Choices = steps.Generations, steps.IDs, steps.Weights, steps.Choices
+	out.Seed = steps.Seed
 	out.Movers, out.Scalars, out.InputScalars = r.movers, r.scalars, nilIfEmpty(r.inputs)
 	b.addPlanes()
 	b.addOwn(steps)

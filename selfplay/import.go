@@ -117,13 +117,13 @@ func (s *kzeroSource) Metadata() map[string]string {
 	return s.Description.Metadata()
 }
 
-// Note returns what a user should be told of the import, or "".
-func (s *kzeroSource) Note() string {
+// Notes returns what a user should be told of the import.
+func (s *kzeroSource) Notes() []string {
 	if s.floats == nil {
-		return ""
+		return nil
 	}
-	return fmt.Sprintf("%s has TrueZero's float layout of 2023, whatever its .json says, so its games become replay episodes with "+
-		"their values as they are; final_v is the game's result only in a final position", s.first)
+	return []string{fmt.Sprintf("%s has TrueZero's float layout of 2023, whatever its .json says, so its games become replay episodes with "+
+		"their values as they are; final_v is the game's result only in a final position", s.first)}
 }
 
 func (s *kzeroSource) Next() (string, format.Sample, error) {

@@ -1,6 +1,7 @@
 package selfplay
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -46,10 +47,7 @@ func OpenWriter(ctx context.Context, path string, mode kv.Mode, spec Spec, optio
 	var own format.Schema
 	accept := func(w *writer.Writer) error {
 		own, _ = description.OwnFields(w.Schema()) // the writer has required the others
-		if i := slices.IndexFunc(own, format.Field.IsOpen); i >= 0 {
-			return fmt.Errorf("a game's field %q needs a dtype", own[i].Name)
-		}
-		return games.Agree(w.Metadata(), metadata)
+		return cmp.Or(checkOwn(own), games.Agree(w.Metadata(), metadata))
 	}
 	options = slices.Concat([]writer.Option{writer.Schema(nil)}, options, []writer.Option{writer.Require(description.Schema()...)})
 	appender, err := timeline.OpenAppender(ctx, path, mode, episodes.Games, metadata, accept, options)
@@ -59,6 +57,23 @@ func OpenWriter(ctx context.Context, path string, mode kv.Mode, spec Spec, optio
 	w := &Writer{appender: appender}
 	w.drafts.New = func() any { return &draft{deriver: newDeriver(spec), own: own} }
 	return w, nil
+}
+
+// batchNames are the entries that a batch has in Python, beside the stored fields.
+var batchNames = []string{"movers", "moves", "policy", "dense_policy", "valid", "records", "choices"}
+
+// checkOwn returns an error unless a Batch can hold these fields of a game.
+func checkOwn(own format.Schema) error {
+	for _, f := range own {
+		ragged := slices.Index(f.Shape, format.Ragged)
+		switch {
+		case f.IsOpen() || ragged >= 0 && slices.Contains(f.Shape[ragged+1:], format.Ragged):
+			return fmt.Errorf("a game's field needs a dtype, and one ragged axis at most, unlike %v", f)
+		case slices.Contains(batchNames, f.Name):
+			return fmt.Errorf("a game's field cannot have the name %q, which batches use", f.Name)
+		}
+	}
+	return nil
 }
 
 // checkFolder saves a misconfigured worker from spoiling a folder of another

@@ -46,7 +46,7 @@ func main() {
 	flag.StringVar(&s.dir, "dir", "", "keep the games in this `folder` (default: a temporary one)")
 	flag.DurationVar(&s.duration, "duration", 12*time.Second, "how long to play, unless Ctrl-C ends it")
 	flag.IntVar(&s.workers, "workers", 2, "how many workers play")
-	flag.IntVar(&s.window, "window", 10_000, "how many of the newest positions the trainer samples")
+	flag.IntVar(&s.window, "window", 5_000, "how many of the newest positions the trainer samples at first")
 	flag.BoolVar(&s.train, "train", true, "run the trainer as well as the workers")
 	flag.Parse()
 	if flag.NArg() > 0 || s.workers < 1 || s.duration <= 0 || s.window < 1 {
@@ -74,8 +74,9 @@ func run(ctx context.Context, out io.Writer, s settings) (err error) {
 	files := context.WithoutCancel(ctx)
 	writers := make([]*selfplay.Writer, s.workers)
 	for i := range writers {
-		shards := writer.Shards(fmt.Sprint("worker", i), 4<<20)
-		if writers[i], err = selfplay.OpenWriter(files, s.dir, kv.Append, spec, shards); err != nil {
+		// A flush makes the games durable, and shows them to the trainer.
+		shards, flushes := writer.Shards(fmt.Sprint("worker", i), 4<<20), writer.FlushEvery(100*time.Millisecond)
+		if writers[i], err = selfplay.OpenWriter(files, s.dir, kv.Append, spec, shards, flushes); err != nil {
 			return err
 		}
 		defer writers[i].Close()
@@ -119,17 +120,10 @@ func run(ctx context.Context, out io.Writer, s settings) (err error) {
 // play is a worker: it appends games until ctx ends.
 func play(ctx context.Context, w *selfplay.Writer, latest *atomic.Pointer[network]) error {
 	s := searcher{random: rand.New(rand.NewPCG(rand.Uint64(), 0))}
-	for flushed := time.Now(); ctx.Err() == nil; {
+	for ctx.Err() == nil {
 		s.net = latest.Load()
 		if _, err := w.Append(s.playGame()); err != nil {
 			return err
-		}
-		// Flush makes the games durable, and shows them to the trainer.
-		if time.Since(flushed) > 100*time.Millisecond {
-			if err := w.Flush(); err != nil {
-				return err
-			}
-			flushed = time.Now()
 		}
 	}
 	return nil

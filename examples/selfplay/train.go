@@ -8,22 +8,25 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/larderdb/larder/replay"
 	"github.com/larderdb/larder/selfplay"
 )
 
 const (
 	batchSize = 64
-	// The trainer takes a step for every few new positions, so that it sees each
-	// several times and does not outrun the workers.
-	positionsPerStep = 12
-	mostSteps        = 200 // between refreshes
-	learningRate     = 0.004
+	// Each new position pays for this many samples, so the trainer sees each several
+	// times and does not outrun the workers.
+	maxReuse      = 5
+	stepsPerRound = 20 // between refreshes, and between networks for the workers
+	learningRate  = 0.004
 )
 
 // train learns from the newest games until ctx ends.
 func train(ctx context.Context, out io.Writer, games *selfplay.Dataset, latest *atomic.Pointer[network], s settings) error {
 	options := selfplay.SamplerOptions{
-		Size: batchSize, Window: s.window, Seed: 1,
+		Size: batchSize, Seed: 1, MaxReuse: maxReuse,
+		// The early games are poor, so the window starts small and leaves them behind.
+		Window: s.window, Growth: &replay.Growth{Exponent: 0.65, Rate: 0.4},
 		SkipFinal: true, SkipFast: true, Symmetry: mirror, Dense: true,
 		Split: selfplay.Training, ValidationShare: 0.1,
 	}
@@ -31,7 +34,7 @@ func train(ctx context.Context, out io.Writer, games *selfplay.Dataset, latest *
 	if err != nil {
 		return err
 	}
-	options.Split, options.Size = selfplay.Validation, 2048
+	options.Split, options.Size, options.MaxReuse = selfplay.Validation, 2048, 0
 	validation, err := games.NewSampler(options)
 	if err != nil {
 		return err
@@ -45,6 +48,9 @@ func train(ctx context.Context, out io.Writer, games *selfplay.Dataset, latest *
 		case ctx.Err() != nil:
 			return nil
 		case errors.Is(err, selfplay.ErrEmpty): // one side of the split has no game yet
+			if err := games.Wait(ctx, 1); err != nil && ctx.Err() == nil {
+				return err
+			}
 		case err != nil:
 			return err
 		}
@@ -64,13 +70,12 @@ type trainer struct {
 	losses               []float64 // since then
 }
 
-// round waits for new games, and takes the steps that they pay for.
+// round takes in the new games, and takes some steps. Next waits if they are not paid for.
 func (t *trainer) round(ctx context.Context) error {
-	seen := t.games.Len()
-	if err := t.games.Wait(ctx, 100); err != nil {
+	if err := t.games.Refresh(ctx); err != nil {
 		return err
 	}
-	for range min((t.games.Len()-seen)/positionsPerStep, mostSteps) {
+	for range stepsPerRound {
 		batch, err := t.training.Next(ctx)
 		if err != nil {
 			return err

@@ -1,4 +1,7 @@
-"""Sample the newest positions of self-play games, while Go workers go on appending them.
+"""Append self-play games, and sample their newest positions while the workers go on.
+
+    with larder.selfplay.writer("games", "worker-3", spec=spec) as w:
+        w.append(larder.selfplay.Game(planes=boards, policy=policies, played=moves, outcome="won", winner=1))
 
     games = larder.selfplay.open("games")
     sampler = games.sampler(256, window=500_000, skip_final=True, dense=True)
@@ -10,8 +13,11 @@
 The same games, options and seed give the same batches as Go's sampler.
 """
 
+from larder.replay._sampler import EmptyError
+from larder.selfplay._game import Game
 from larder.selfplay._games import Games, open
-from larder.selfplay._sampler import EmptyError, Sampler
+from larder.selfplay._sampler import Batch, Sampler
 from larder.selfplay._spec import SCALAR_NAMES, Spec
+from larder.selfplay._writer import Writer, writer
 
-__all__ = ["SCALAR_NAMES", "EmptyError", "Games", "Sampler", "Spec", "open"]
+__all__ = ["SCALAR_NAMES", "Batch", "EmptyError", "Game", "Games", "Sampler", "Spec", "Writer", "open", "writer"]

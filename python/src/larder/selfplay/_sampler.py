@@ -1,143 +1,112 @@
-"""Draws positions from the window, as docs/selfplay.md defines it."""
+"""Draws batches of positions: in the engine, or in NumPy where that has the options and the engine cannot help."""
 
-from typing import TYPE_CHECKING, Any, Literal
-from zlib import crc32
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from larder._errors import Error
-from larder._order import GOLDEN, draws, mix
-from larder._spans import Array
-from larder._state import MAX_WORD, whole
-from larder._view import View
-from larder.selfplay._rows import read_samples
-from larder.selfplay._spec import IS_FINAL, IS_FULL_SEARCH, Spec, read_spec
-from larder.selfplay._window import Window
+from larder import _engine
+from larder._errors import EngineError, Error
+from larder._state import whole
+from larder.replay._sampler import Draws, EngineSampler
+from larder.selfplay._draws import NumpySampler
 
 if TYPE_CHECKING:
     from larder.selfplay._games import Games
 
-Split = Literal["training", "validation"]
-
-_MAX_ROWS = 1 << 24
-_DRAWS_BEFORE_SEARCH = 4096
-_MAX_DRAWS_AT_ONCE = 16384
+# The options that NumPy's sampler lacks.
+_ENGINES_OPTIONS = "history", "growth", "generations", "max_reuse", "weights", "priorities", "resume", "symmetries"
 
 
-class EmptyError(Error):
-    """No position in the window is eligible. More games may change that."""
-
-
-class Sampler:
-    """An endless iterator of batches, from `Games.sampler`. Give each thread and process its own, with its own seed.
-
-    A batch is a dict of arrays whose first axis is the sample. With `unroll`, the second is the step.
+class Batch(Draws):
+    """Arrays whose first axis is the sample. With `history` or `unroll`, the second is the step.
 
     - `planes`: bools in the game's shape, or bytes if `packed`
     - `input_scalars`, `scalars` (see `SCALAR_NAMES`) and `movers`
     - `moves` and `policy`: as wide as the most moves in a row, and filled with -1 and 0
     - `dense_policy`: in the game's policy shape, if `dense`
-    - `valid`: false for a step past its game's end, in which all else is 0
+    - `valid`: false for a step outside its game, in which all else is 0
     - `records`: record numbers, or -1 where not valid
     - `choices`: one random word for each sample, whatever its steps, to pick a symmetry with
+    - the game's own fields
+
+    Its attributes `game_ids`, `generations`, `ids` and `weights` have an entry for each sample, and need the engine.
     """
 
-    def __init__(
-        self,
-        games: "Games",
-        *,
-        size: int,
-        window: int,
-        seed: int,
-        skip_final: bool,
-        skip_fast: bool,
-        split: Split | None,
-        validation_share: float,
-        unroll: int,
-        packed: bool,
-        dense: bool,
-    ) -> None:
-        if split not in (None, "training", "validation"):
-            raise ValueError(f'split must be "training" or "validation", not {split!r}')
-        if split and not 0 < validation_share < 1:
-            raise ValueError(f"a split needs a validation_share between 0 and 1, not {validation_share}")
-        if validation_share and not split:
-            raise ValueError("a validation_share needs a split")
+    @cached_property
+    def game_ids(self) -> list[str]:
+        """The id of each sample's game."""
+        return self._decoded_names()
+
+    def __getattr__(self, name: str) -> Any:
+        if name in Draws.__annotations__:
+            raise EngineError(
+                f"NumPy drew this batch, and ids and generations need the engine: {_engine.HOW_TO_INSTALL}"
+            )
+        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+
+
+class Sampler(EngineSampler):
+    """An endless iterator of `Batch`es, from `Games.sampler`. Give each thread and process its own, and a seed."""
+
+    _operation = "selfplay.sampler"
+
+    def __init__(self, games: "Games", args: dict[str, Any], timeout: float | None) -> None:
+        super().__init__(games, args, timeout)
         self._games = games
-        self._size = whole("size", size, 1, _MAX_ROWS)
-        self._unroll = whole("unroll", unroll, 0, _MAX_ROWS // self._size - 1)
-        self._skip_final, self._skip_fast, self._split, self._share = skip_final, skip_fast, split, validation_share
-        self._packed, self._dense = packed, dense
-        self._state = whole("seed", seed, 0, MAX_WORD)
-        self._known: tuple[list[Any], Window, Spec] | None = None
-        self.resize(window)
+        self._numpy = NumpySampler(games, args)
+        if self._needs_engine:
+            self._in_engine()
+
+    @property
+    def _needs_engine(self) -> bool:
+        asked = any(self._args[name] for name in _ENGINES_OPTIONS) or "generations" in self._changes
+        return asked or not self._games._suits_numpy
 
     @property
     def state(self) -> int:
-        """The seed with which a new sampler, here or in Go, goes on as this one would."""
-        return self._state
+        """The seed with which a new sampler, here or in Go, makes the same draws. `state_dict` has all the rest."""
+        return self._seed
 
     def resize(self, window: int) -> None:
         """Change the window from the next batch on. 0 is all positions."""
-        self._window_size, self._known = whole("window", window, 0), None
+        window = whole("window", window, 0)
+        if self._handle or self._needs_engine:
+            super().resize(window)
+        self._changes["window"] = window
 
     def __iter__(self) -> "Sampler":
         return self
 
-    def __next__(self) -> dict[str, Array]:
-        """Return a batch, or raise `EmptyError`. A call that fails uses up no draws."""
-        view, check = self._games.dataset._view, self._games.dataset._checksums
-        snapshot = view.snapshot()
-        if not self._known or self._known[0] != snapshot:
-            if not view.count or not (spec := read_spec(view)):
-                raise EmptyError(f"{view.path!r} has no games yet; wait for some")
-            self._known = snapshot, self._games._window(view, self._window_size), spec
-        _, window, spec = self._known
-        numbers, words, state = self._draw(view, window, check)
-        batch = read_samples(view, spec, numbers, self._unroll, packed=self._packed, dense=self._dense, check=check)
-        batch["choices"] = mix(words)
-        self._state = state
+    def __next__(self) -> Batch:
+        return self.next()
+
+    def next(self, timeout: float | None = None) -> Batch:
+        """Return a batch, or raise `EmptyError`. A call that fails uses up no draws and no credit.
+
+        With `max_reuse` it may wait for new games, and raises `TimeoutError` after this timeout or the sampler's.
+        """
+        try:
+            if _engine.available() or self._needs_engine:
+                if not self._games._is_followed and not self._needs_engine:
+                    self._games._follow()  # Where this fails, NumPy still has the pruned shards mapped.
+                return self._next_in_engine(timeout)
+        except (Error, OSError) as error:
+            # NumPy tries what the engine refuses, so damage is reported alike with an engine and without one.
+            if isinstance(error, EngineError) or self._needs_engine:
+                raise
+        self._handle = None  # Its seed is about to be out of date.
+        fields, self._seed = self._numpy.next(self._seed, self._changes.get("window", self._args["window"]))
+        return Batch(fields)
+
+    def _next_in_engine(self, timeout: float | None) -> Batch:
+        reply = self._draw_in_engine(timeout)
+        batch = Batch(reply.fields)
+        batch["moves"] = batch["moves"].astype(np.int64)
+        vars(batch).update(reply.arrays)
         return batch
 
-    def _draw(self, view: View, window: Window, check: bool) -> tuple[Array, Array, int]:
-        """Return a batch's record numbers, the words that drew them, and the state after the last."""
-        numbers, words = [], []
-        drawn, taken, searched = 0, 0, False
-        while taken < self._size:
-            wanted = self._size - taken
-            # Draw a little more than the share that was eligible so far calls for.
-            count = min(wanted * (drawn + 1) // (taken + 1) * 9 // 8 + 8, _MAX_DRAWS_AT_ONCE)
-            tried = draws(self._state + drawn * GOLDEN & MAX_WORD, count)
-            candidates = window.numbers((tried % np.uint64(window.size)).view(np.int64))
-            fair = tried >= np.uint64((1 << 64) % window.size)
-            kept = np.flatnonzero(fair & self._eligible(view, candidates, check))[:wanted]
-            numbers.append(candidates[kept])
-            words.append(tried[kept])
-            taken += len(kept)
-            drawn += int(kept[-1]) + 1 if len(kept) == wanted else count
-            if not taken and drawn >= _DRAWS_BEFORE_SEARCH and not searched:
-                self._require_eligible(view, window, check)
-                searched = True
-        return np.concatenate(numbers), np.concatenate(words), self._state + drawn * GOLDEN & MAX_WORD
-
-    def _require_eligible(self, view: View, window: Window, check: bool) -> None:
-        for start in range(0, window.size, _MAX_DRAWS_AT_ONCE):
-            positions = np.arange(start, min(start + _MAX_DRAWS_AT_ONCE, window.size))
-            if self._eligible(view, window.numbers(positions), check).any():
-                return
-        raise EmptyError(f"none of the {window.size} positions in the window of {view.path!r} is eligible")
-
-    def _eligible(self, view: View, numbers: Array, check: bool) -> Array:
-        eligible = np.ones(len(numbers), bool)
-        if self._split:
-            sums = [crc32(view.key(number, check).rpartition(b"/")[0]) for number in numbers.tolist()]
-            lots = (mix(np.array(sums, np.uint64)) >> np.uint64(11)) / 2.0**53
-            eligible = (lots < self._share) == (self._split == "validation")
-        if self._skip_final or self._skip_fast:
-            scalars = np.asarray(view.many(numbers[eligible], ["scalars"], check)["scalars"])
-            final, full = scalars[:, IS_FINAL] != 0, scalars[:, IS_FULL_SEARCH] != 0
-            eligible[eligible.copy()] = np.where(final, not self._skip_final, full | (not self._skip_fast))
-        return eligible
-
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_known": None}
+        # A plain sampler goes on with the games that are there by then, and so needs no engine.
+        exact = any(self._args[name] for name in _ENGINES_OPTIONS)
+        return super().__getstate__() if exact else vars(self) | {"_handle": None}

@@ -17,6 +17,9 @@ SCALAR_NAMES = (
 )
 """The names of the columns of a batch's `scalars`."""
 
+STORED_FIELDS = "scalars", "planes", "input_scalars", "policy_index", "policy_value", "mover", "game", "extra_scalars"
+"""The fields that are not a game's own."""
+
 PLY, IS_FULL_SEARCH, IS_FINAL = map(SCALAR_NAMES.index, ("pos_index", "is_full_search", "is_final_position"))
 
 
