@@ -39,6 +39,7 @@ _MAX_ALIKE_SIZE = 16 << 10
 
 NO_RECORD = "no record starts here"
 CUT_SHORT = "the record's length runs past the end"
+BAD_LENGTH = "the record's length is past the limits"
 BAD_CHECKSUM = "the record's checksum is wrong"
 
 
@@ -53,10 +54,10 @@ class Framing:
 
 
 class Records:
-    """The whole batches of a store, in memory."""
+    """Whole batches of a store, in memory. They start at `base` in its file, and offsets count from there."""
 
-    def __init__(self, path: str, data: Array, framing: Framing) -> None:
-        self._path, self._data, self._view, self._framing = path, data, data.data, framing
+    def __init__(self, path: str, data: Array, framing: Framing, base: int = 0) -> None:
+        self._path, self._data, self._view, self._framing, self._base = path, data, data.data, framing, base
         self._alike = True
         """Whether every batch so far had keys of one size and values of one size."""
 
@@ -82,14 +83,14 @@ class Records:
                     start += size + width
                     (size,) = length(view, start - width)
             except KeyError:
-                raise corrupt(self._path, offset, NO_RECORD) from None
+                raise corrupt(self._path, self._base + offset, NO_RECORD) from None
             except (struct.error, OverflowError):
-                raise corrupt(self._path, offset, CUT_SHORT) from None
+                raise corrupt(self._path, self._base + offset, CUT_SHORT) from None
             end = start + size
             if end > limit or size < CHECKSUM_SIZE:
-                raise corrupt(self._path, offset, CUT_SHORT)
+                raise corrupt(self._path, self._base + offset, CUT_SHORT)
             if check and crc32(view[start:end], key_sum) != residue:
-                raise corrupt(self._path, offset, BAD_CHECKSUM)
+                raise corrupt(self._path, self._base + offset, BAD_CHECKSUM)
             payloads.append(view[start : end - CHECKSUM_SIZE])
         return payloads
 

@@ -73,6 +73,8 @@ class Scan:
     """Where the walk is: the end of the last batch that counts."""
     counts_before: tuple[int, int]
     """The numbered and the reserved records before the walk's start."""
+    mark_end: int = 0
+    """Where the last mark that the walk has passed ends."""
     numbered: "array[int]" = field(default_factory=lambda: array("q"))
     reserved: "array[int]" = field(default_factory=lambda: array("q"))
 
@@ -81,7 +83,7 @@ class Scan:
         # What comes before a mark was once on disk, so its checksums can wait until its records are read.
         self._walk(check=False)
         fault = self._walk(check=True)
-        while fault and self._mark_follows():
+        while fault and self._mark_follows(cut_short=fault[1] == records.CUT_SHORT):
             # A new writer may just have replaced a torn tail, so only a fault that is seen twice is damage.
             before, fault = self.end, self._walk(check=True)
             if fault and self.end == before:
@@ -111,7 +113,7 @@ class Scan:
                 key, start = b"", at + 4 + width
                 if flags & HAS_KEY:
                     if value_size > MAX_KEY_SIZE:
-                        return base + at, records.CUT_SHORT
+                        return base + at, records.BAD_LENGTH
                     key = window[start : start + value_size]
                     start += value_size + width
                     if start > filled:
@@ -120,7 +122,7 @@ class Scan:
                     (value_size,) = length(window, start - width)
                 end = start + value_size
                 if not CHECKSUM_SIZE <= value_size <= MAX_VALUE_SIZE:
-                    return base + at, records.CUT_SHORT
+                    return base + at, records.BAD_LENGTH
 
                 is_reserved = key[:8] == RESERVED
                 if check or is_reserved:
@@ -135,6 +137,7 @@ class Scan:
                     reserved.append(base + at)
                 elif key == _MARK and not flags & MORE and window.startswith(self._mark_words(), start):
                     kept = base + end, len(numbered), len(reserved)
+                    self.mark_end = base + end
                 elif check:
                     raise corrupt(self.path, base + at, f"the record {key!r} does not fit the records before it")
                 else:
@@ -152,13 +155,16 @@ class Scan:
         numbered, reserved = self.counts_before
         return f"{self.header.id[:16]} {numbered + len(self.numbered)} {reserved + len(self.reserved)} ".encode()
 
-    def _mark_follows(self) -> bool:
-        """Report whether an intact mark of this store is anywhere past the walk's end."""
+    def _mark_follows(self, cut_short: bool) -> bool:
+        """Report whether an intact mark of this store is past the walk's end, or another store's ends the file.
+
+        A record that is cut short may have another store in its value, so after one only this store's marks count.
+        """
         framing, owner = self.header.framing, self.header.id[:16].encode()
         for base in range(self.end, self.size, _WINDOW):
             window = self.read(base, min(_WINDOW + _MAX_OWN_SIZE, self.size - base))
             for key in re.finditer(re.escape(_MARK), window):
                 mark = _own_record(window, key.start() - 4 - framing.width, _MARK, framing)
-                if mark and mark[0].startswith(owner):
+                if mark and (mark[0].startswith(owner) or (not cut_short and base + mark[1] == self.size)):
                     return True
         return False

@@ -3,14 +3,16 @@
 import os
 from bisect import bisect_left
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import BinaryIO, TypeVar
 
 import numpy as np
 
+from larder._binfile.access import Fingerprint, MappedAccess, PlainAccess, reader
 from larder._binfile.index import BadIndexError, Index
-from larder._binfile.mapping import map_file
-from larder._binfile.records import RESERVED, Records
+from larder._binfile.mapping import FileWatch, map_file, on_network
+from larder._binfile.records import RESERVED
 from larder._binfile.scan import Header, Read, Scan, read_header
 from larder._errors import corrupt
 from larder._spans import Array
@@ -27,6 +29,8 @@ class _Table:
     scanned: Array
     reserved: tuple[int, ...]
     end: int
+    marked: bool
+    """Whether a mark ends there."""
     keys: list[tuple[int, dict[bytes, int]]] = field(default_factory=lambda: [(0, {})])
     """One entry, filled in by lookups: how many scanned records have been read, and the number for each key."""
 
@@ -39,17 +43,17 @@ class _Table:
 
     def offset(self, number: int) -> int:
         if self.index and number < self.index.numbered:
-            return self.index.offset(self.index.reserved + number)
+            return self.index.offset(number)
         return int(self.scanned[number - self.indexed])
 
     def offsets(self, numbers: Array) -> Array:
         if not self.index:
             return self.scanned.take(numbers)
         if not len(self.scanned):
-            return self.index.offsets(numbers + self.index.reserved)
+            return self.index.offsets(numbers)
         offsets = self.scanned.take(numbers - self.indexed, mode="clip")
         early = numbers < self.indexed
-        offsets[early] = self.index.offsets(numbers[early] + self.index.reserved)
+        offsets[early] = self.index.offsets(numbers[early])
         return offsets
 
     def extended(self, path: str, header: Header, read: Read, size: int) -> "_Table":
@@ -59,22 +63,23 @@ class _Table:
         if scan.end == self.end:
             return self
         scanned = np.concatenate([self.scanned, np.frombuffer(scan.numbered, np.int64)])
-        return _Table(self.index, scanned, self.reserved + tuple(scan.reserved), scan.end, list(self.keys))
+        reserved = self.reserved + tuple(scan.reserved)
+        return _Table(self.index, scanned, reserved, scan.end, scan.mark_end == scan.end, list(self.keys))
 
 
 def _empty_table(header: Header) -> _Table:
-    return _Table(None, np.empty(0, np.int64), (), header.end)
+    return _Table(None, np.empty(0, np.int64), (), header.end, marked=False)
 
 
 def _first_table(path: str, header: Header, file: BinaryIO) -> _Table:
     """Find a store's records, through its index as far as that serves."""
-    read, table, promised = _reader(file), _empty_table(header), 0
+    read, table, promised = reader(file), _empty_table(header), 0
     try:
         index = Index(path + ".index")
         if index.names(read):
             promised = index.numbered
             if index.covers(read, os.fstat(file.fileno()).st_size):
-                table = _Table(index, table.scanned, tuple(map(index.offset, range(index.reserved))), index.end)
+                table = _Table(index, table.scanned, index.reserved_offsets(), index.end, marked=True)
     except BadIndexError:
         pass
     table = table.extended(path, header, read, os.fstat(file.fileno()).st_size)
@@ -84,12 +89,12 @@ def _first_table(path: str, header: Header, file: BinaryIO) -> _Table:
     return table
 
 
-def _reader(file: BinaryIO) -> Read:
-    def read(offset: int, size: int) -> bytes:
-        file.seek(offset)
-        return file.read(size)
-
-    return read
+def _map(file: BinaryIO, end: int, earlier: Array | None) -> Array | None:
+    """Return a mapping of a file's first bytes, or None if it should be read without one."""
+    if earlier is None:
+        return None if on_network(file.fileno()) else map_file(file.fileno(), end)
+    # A file that has grown once gets room to go on.
+    return earlier if len(earlier) >= end else map_file(file.fileno(), end, room=min(end, _MAX_ROOM))
 
 
 class Store:
@@ -99,35 +104,53 @@ class Store:
         """Open a store. What an earlier snapshot found in the same file is not looked for again."""
         self.path = path
         with open(path, "rb", buffering=0) as file:
-            self._header = read_header(path, _reader(file))
+            read = reader(file)
+            self._header = read_header(path, read)
             status = os.fstat(file.fileno())
             self._file = status.st_dev, status.st_ino
+            self._modified = status.st_mtime_ns
             self.id = self._header.id
-            if not (earlier and self.continues(earlier)):
-                self._table = _first_table(path, self._header, file)
-                self._mapping: Array = map_file(file.fileno(), self._table.end)
-            elif status.st_size < earlier._table.end:
-                raise corrupt(path, status.st_size, "the file has lost its end since it was opened")
+            if earlier and (earlier._file, earlier.id) == (self._file, self.id):
+                if status.st_size < earlier._table.end:
+                    raise corrupt(path, status.st_size, "the file has lost its end since it was opened")
+                if not earlier._fingerprint.matches(read):
+                    earlier = None  # It is a copy of the store that has grown apart.
             else:
-                self._table = earlier._table.extended(path, self._header, _reader(file), status.st_size)
-                self._mapping = earlier._mapping
-                if len(self._mapping) < self._table.end:
-                    self._mapping = map_file(file.fileno(), self._table.end, room=min(self._table.end, _MAX_ROOM))
-        # Only batches that count are read through the mapping, and recovery never cuts those.
-        self.records = Records(path, self._mapping[: self._table.end], self._header.framing)
+                earlier = None
+
+            self._origin: object = earlier._origin if earlier else object()
+            """What the snapshots share that have each grown out of the last."""
+            if earlier:
+                self._table: _Table = earlier._table.extended(path, self._header, read, status.st_size)
+            else:
+                self._table = _first_table(path, self._header, file)
+            self._fingerprint: Fingerprint = Fingerprint(path, self._header, self._table.end, read)
+            self._mapping: Array | None = _map(file, self._table.end, earlier._mapping if earlier else None)
+            self.ends_with_mark = self._table.marked and self._table.end >= status.st_size
+            """Whether the file ends as a writer that closed it leaves it."""
+
+        self.records: MappedAccess | PlainAccess
+        end, framing = self._table.end, self._header.framing
+        if self._mapping is None:
+            self.records = PlainAccess(path, end, framing, self._fingerprint)
+        else:
+            # Only batches that count are read through the mapping, and recovery never cuts those.
+            watch = FileWatch(path, status, end)
+            self.records = MappedAccess(path, self._mapping[:end], framing, watch, self._fingerprint)
         self.count = len(self._table)
         """The number of numbered records."""
         self.reserved = self._table.reserved
         """The offsets of the reserved records."""
 
     def continues(self, earlier: "Store") -> bool:
-        """Report whether another snapshot is of the same store in the same file."""
-        return (earlier._file, earlier.id) == (self._file, self.id)
+        """Report whether this snapshot has grown out of another."""
+        return earlier._origin is self._origin
 
     def refreshed(self) -> "Store":
         """Return a snapshot of what is at the path now, which is this one if nothing has changed."""
         status = os.stat(self.path)
-        if (status.st_dev, status.st_ino) == self._file and status.st_size == self._table.end:
+        same_file = (status.st_dev, status.st_ino) == self._file
+        if same_file and (status.st_size, status.st_mtime_ns) == (self._table.end, self._modified):
             return self
         return Store(self.path, self)
 
@@ -151,21 +174,21 @@ class Store:
         done, numbers = table.keys[0]
         if done < len(table.scanned):
             # Later snapshots share the dict, and only ever add higher numbers to it.
-            for number, offset in enumerate(table.scanned[done:].tolist(), start=table.indexed + done):
-                numbers.setdefault(self.records.key(offset, check=False), number)
+            keys = self.records.keys(table.scanned[done:].tolist(), check=False)
+            for number, found_key in enumerate(keys, start=table.indexed + done):
+                numbers.setdefault(found_key, number)
             table.keys[0] = len(table.scanned), numbers
         found = numbers.get(key)
         return found if found is not None and found < self.count else None
 
     def _ask(self, question: Callable[[_Table], _T]) -> _T:
         """Put a question to the table. If a page of the index turns out to be bad, scan the store and ask again."""
-        try:
+        with suppress(BadIndexError):
+            if self._table.index:
+                self._table.index.check_file()
             return question(self._table)
-        except BadIndexError:
-            data = self._mapping[: self._table.end]
-        table = _empty_table(self._header).extended(
-            self.path, self._header, lambda offset, size: data[offset : offset + size].tobytes(), len(data)
-        )
+        empty, end = _empty_table(self._header), self._table.end
+        table = self.records.with_file(lambda read: empty.extended(self.path, self._header, read, end))
         if len(table) != self.count:
             raise corrupt(self.path, table.end, f"only {len(table)} of its {self.count} records are left")
         self._table = table
