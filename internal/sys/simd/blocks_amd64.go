@@ -52,17 +52,41 @@ func newBlockTable(width int) *blockTable {
 	return t
 }
 
+// multishiftTable is for 16-bit elements and AVX-512. Its shuffles bring each 64-bit
+// lane four codes, and its shifts say at which bit of that lane each byte starts.
+var multishiftTable = func() *blockTable {
+	t := &blockTable{bits: classBits[2]}
+	for class, size := range t.bits {
+		u, bits := &t.unpackers[class], int(size)
+		for i := range 32 {
+			first := i / 8 * 4 * bits
+			u.shuffle[i] = byte(first/8 + i%8)
+			u.shift[i] = byte(first%8 + i%8/2*bits + i%2*8)
+			u.mask[i] = byte((uint(1)<<bits - 1) >> (i % 2 * 8))
+			u.bias[i] = byte(bias(bits) >> (i % 2 * 8))
+		}
+	}
+	return t
+}()
+
 // unpackBlocksKernel returns how many blocks it has decoded, and from how many
 // bytes. It may load any of src.
 func unpackBlocksKernel(dst, src, classes []byte, width int) (blocks, used int) {
-	pairs := whole(len(dst), 2*blockLen*width) / (2 * blockLen * width)
-	if pairs == 0 || width == 8 || len(src) < 16 {
+	pairs := len(dst) >> bitsOfWidth(width) / (2 * blockLen)
+	switch {
+	case !useAVX2 || pairs == 0:
+		return 0, 0
+	case width == 1:
+		pairs, used = unpackBlocks8AVX2(&dst[0], &src[0], len(src), &classes[0], pairs, blockTables[1])
+	case width == 2 && useAVX512:
+		pairs, used = unpackBlocks16AVX512(&dst[0], &src[0], len(src), &classes[0], pairs, multishiftTable)
+	case width == 2:
+		pairs, used = unpackBlocks16AVX2(&dst[0], &src[0], len(src), &classes[0], pairs, blockTables[2])
+	case width == 4:
+		pairs, used = unpackBlocks32AVX2(&dst[0], &src[0], len(src), &classes[0], pairs, blockTables[4])
+	default:
 		return 0, 0
 	}
-	unpack := [...]func(dst, src *byte, size int, classes *byte, pairs int, table *blockTable) (int, int){
-		1: unpackBlocks8AVX2, 2: unpackBlocks16AVX2, 4: unpackBlocks32AVX2,
-	}[width]
-	pairs, used = unpack(&dst[0], &src[0], len(src), &classes[0], pairs, blockTables[width])
 	return 2 * pairs, used
 }
 
@@ -78,7 +102,10 @@ func unpackCodesKernel(dst, src []byte, bits int, base byte) int {
 	return n
 }
 
-// These stop before the first pair of blocks that ends within 16 bytes of src's end.
+// These stop before the first pair of blocks that ends within a load of src's end.
+
+//go:noescape
+func unpackBlocks16AVX512(dst, src *byte, size int, classes *byte, pairs int, table *blockTable) (done, used int)
 
 //go:noescape
 func unpackBlocks8AVX2(dst, src *byte, size int, classes *byte, pairs int, table *blockTable) (done, used int)

@@ -57,21 +57,15 @@ loop:
 	VZEROUPPER
 	RET
 
-DATA eightEach<>+0(SB)/8, $0x0000000000000000
-DATA eightEach<>+8(SB)/8, $0x0101010101010101
-DATA eightEach<>+16(SB)/8, $0x0202020202020202
-DATA eightEach<>+24(SB)/8, $0x0303030303030303
-GLOBL eightEach<>(SB), RODATA|NOPTR, $32
-
 // func unpackBitsAVX2(dst *byte, src *byte, n int)
 // Requires: AVX, AVX2
 TEXT ·unpackBitsAVX2(SB), NOSPLIT, $0-24
 	MOVQ         dst+0(FP), AX
 	MOVQ         src+8(FP), CX
-	VMOVDQU      eightEach<>+0(SB), Y0
 	MOVQ         $0x8040201008040201, DX
 	VMOVQ        DX, X1
 	VPBROADCASTQ X1, Y1
+	VMOVDQU      eightEach<>+0(SB), Y0
 	MOVQ         $0x0101010101010101, DX
 	VMOVQ        DX, X2
 	VPBROADCASTQ X2, Y2
@@ -91,6 +85,24 @@ loop:
 	VZEROUPPER
 	RET
 
+DATA eightEach<>+0(SB)/4, $0x00000000
+DATA eightEach<>+4(SB)/4, $0x00000000
+DATA eightEach<>+8(SB)/4, $0x01010101
+DATA eightEach<>+12(SB)/4, $0x01010101
+DATA eightEach<>+16(SB)/4, $0x02020202
+DATA eightEach<>+20(SB)/4, $0x02020202
+DATA eightEach<>+24(SB)/4, $0x03030303
+DATA eightEach<>+28(SB)/4, $0x03030303
+DATA eightEach<>+32(SB)/4, $0x04040404
+DATA eightEach<>+36(SB)/4, $0x04040404
+DATA eightEach<>+40(SB)/4, $0x05050505
+DATA eightEach<>+44(SB)/4, $0x05050505
+DATA eightEach<>+48(SB)/4, $0x06060606
+DATA eightEach<>+52(SB)/4, $0x06060606
+DATA eightEach<>+56(SB)/4, $0x07070707
+DATA eightEach<>+60(SB)/4, $0x07070707
+GLOBL eightEach<>(SB), RODATA|NOPTR, $64
+
 // func squeezeAVX2(values *byte, src *byte, bitmap *byte, groups int, table *[257][8]byte) int
 // Requires: AVX, POPCNT
 TEXT ·squeezeAVX2(SB), NOSPLIT, $0-48
@@ -104,11 +116,12 @@ TEXT ·squeezeAVX2(SB), NOSPLIT, $0-48
 
 loop:
 	VMOVQ   (CX)(R8*8), X0
-	MOVBLZX (DX)(R8*1), R9
-	VPSHUFB (BX)(R9*8), X0, X0
-	VMOVQ   X0, (AX)(SI*1)
-	POPCNTL R9, R9
-	ADDQ    R9, SI
+	LEAQ    (AX)(SI*1), R9
+	MOVBLZX (DX)(R8*1), R10
+	VPSHUFB (BX)(R10*8), X0, X0
+	POPCNTL R10, R10
+	ADDQ    R10, SI
+	VMOVQ   X0, (R9)
 	ADDQ    $0x00000001, R8
 	CMPQ    R8, DI
 	JLT     loop
@@ -137,27 +150,27 @@ four:
 	VMOVQ   (DX)(DI*1), X0
 	MOVBLZX (BX), R10
 	VPSHUFB (SI)(R10*8), X0, X0
-	VMOVQ   X0, (AX)
 	POPCNTL R10, R10
 	ADDQ    R10, DI
+	VMOVQ   X0, (AX)
 	VMOVQ   (DX)(DI*1), X0
 	MOVBLZX 1(BX), R10
 	VPSHUFB (SI)(R10*8), X0, X0
-	VMOVQ   X0, 8(AX)
 	POPCNTL R10, R10
 	ADDQ    R10, DI
+	VMOVQ   X0, 8(AX)
 	VMOVQ   (DX)(DI*1), X0
 	MOVBLZX 2(BX), R10
 	VPSHUFB (SI)(R10*8), X0, X0
-	VMOVQ   X0, 16(AX)
 	POPCNTL R10, R10
 	ADDQ    R10, DI
+	VMOVQ   X0, 16(AX)
 	VMOVQ   (DX)(DI*1), X0
 	MOVBLZX 3(BX), R10
 	VPSHUFB (SI)(R10*8), X0, X0
-	VMOVQ   X0, 24(AX)
 	POPCNTL R10, R10
 	ADDQ    R10, DI
+	VMOVQ   X0, 24(AX)
 	ADDQ    $0x04, BX
 	ADDQ    $0x20, AX
 	SUBQ    $0x04, R8
@@ -177,9 +190,9 @@ one:
 	VMOVQ   R10, X0
 	MOVBLZX (BX), CX
 	VPSHUFB (SI)(CX*8), X0, X0
-	VMOVQ   X0, (AX)
 	POPCNTL CX, CX
 	ADDQ    CX, DI
+	VMOVQ   X0, (AX)
 	INCQ    BX
 	ADDQ    $0x08, AX
 	DECQ    R8
@@ -869,6 +882,61 @@ done:
 	VZEROUPPER
 	RET
 
+// func unpackBlocks16AVX512(dst *byte, src *byte, size int, classes *byte, pairs int, table *struct{}) (done int, used int)
+// Requires: AVX, AVX2, AVX512VBMI, AVX512VL
+TEXT ·unpackBlocks16AVX512(SB), NOSPLIT, $0-64
+	MOVQ dst+0(FP), AX
+	MOVQ src+8(FP), CX
+	MOVQ classes+24(FP), DX
+	MOVQ table+40(FP), BX
+	MOVQ size+16(FP), SI
+	LEAQ -32(CX)(SI*1), SI
+	MOVQ pairs+32(FP), DI
+	XORL R8, R8
+
+loop:
+	MOVBLZX        (DX)(R8*1), R9
+	MOVL           R9, R10
+	ANDL           $0x0f, R9
+	SHRL           $0x04, R10
+	MOVBLZX        blockTable_bits+0(BX)(R9*1), R11
+	SHLL           $0x07, R9
+	ADDQ           BX, R9
+	MOVBLZX        blockTable_bits+0(BX)(R10*1), R12
+	SHLL           $0x07, R10
+	ADDQ           BX, R10
+	LEAQ           (CX)(R11*2), R11
+	LEAQ           (R11)(R12*2), R12
+	CMPQ           R12, SI
+	JHI            done
+	VMOVDQU        unpacker_shuffle+0(R9), Y0
+	VMOVDQU        unpacker_shift+0(R9), Y1
+	VPERMB         (CX), Y0, Y0
+	VPMULTISHIFTQB Y0, Y1, Y0
+	VPAND          unpacker_mask+0(R9), Y0, Y0
+	VPSUBW         unpacker_bias+0(R9), Y0, Y0
+	VMOVDQU        Y0, (AX)
+	VMOVDQU        unpacker_shuffle+0(R10), Y0
+	VMOVDQU        unpacker_shift+0(R10), Y1
+	VPERMB         (R11), Y0, Y0
+	VPMULTISHIFTQB Y0, Y1, Y0
+	VPAND          unpacker_mask+0(R10), Y0, Y0
+	VPSUBW         unpacker_bias+0(R10), Y0, Y0
+	VMOVDQU        Y0, 32(AX)
+	MOVQ           R12, CX
+	ADDQ           $0x00000040, AX
+	INCQ           R8
+	CMPQ           R8, DI
+	JLT            loop
+
+done:
+	MOVQ src+8(FP), AX
+	SUBQ AX, CX
+	MOVQ R8, done+48(FP)
+	MOVQ CX, used+56(FP)
+	VZEROUPPER
+	RET
+
 // func unpackCodesAVX2(dst *byte, src *byte, n int, bits int, base int, u *struct{})
 // Requires: AVX, AVX2
 TEXT ·unpackCodesAVX2(SB), NOSPLIT, $0-48
@@ -1305,6 +1373,202 @@ loop:
 	ADDQ           $0x00000020, R12
 	CMPQ           R12, R11
 	JLT            loop
+	VZEROUPPER
+	RET
+
+// func lookUpAVX2(low *byte, high *byte, codes *byte, bitmap *byte, rest *byte, n int, list *struct{}, table *[257][8]byte) int
+// Requires: AVX, AVX2, POPCNT
+TEXT ·lookUpAVX2(SB), NOSPLIT, $0-72
+	MOVQ         low+0(FP), AX
+	MOVQ         high+8(FP), CX
+	MOVQ         codes+16(FP), DX
+	MOVQ         bitmap+24(FP), BX
+	MOVQ         rest+32(FP), SI
+	MOVQ         list+48(FP), DI
+	MOVQ         table+56(FP), R8
+	MOVQ         $0x8040201008040201, R9
+	VMOVQ        R9, X1
+	VPBROADCASTQ X1, Y1
+	VMOVDQU      eightEach<>+0(SB), Y0
+	MOVQ         $0x1010101010101010, R9
+	VMOVQ        R9, X2
+	VPBROADCASTQ X2, Y2
+	MOVQ         $0x7070707070707070, R9
+	VMOVQ        R9, X3
+	VPBROADCASTQ X3, Y3
+	VPXOR        Y4, Y4, Y4
+	XORL         R9, R9
+	MOVQ         n+40(FP), R10
+	XORL         R11, R11
+
+loop:
+	VPXOR          Y6, Y6, Y6
+	VPXOR          Y7, Y7, Y7
+	VMOVDQU        (DX)(R11*1), Y5
+	VPADDUSB       Y3, Y5, Y8
+	VBROADCASTI128 List_Low+0(DI), Y9
+	VPSHUFB        Y8, Y9, Y9
+	VPOR           Y9, Y6, Y6
+	VBROADCASTI128 List_High+0(DI), Y9
+	VPSHUFB        Y8, Y9, Y9
+	VPOR           Y9, Y7, Y7
+	VPSUBB         Y2, Y5, Y5
+	VPADDUSB       Y3, Y5, Y8
+	VBROADCASTI128 List_Low+16(DI), Y9
+	VPSHUFB        Y8, Y9, Y9
+	VPOR           Y9, Y6, Y6
+	VBROADCASTI128 List_High+16(DI), Y9
+	VPSHUFB        Y8, Y9, Y9
+	VPOR           Y9, Y7, Y7
+	VPSUBB         Y2, Y5, Y5
+	VPADDUSB       Y3, Y5, Y8
+	VBROADCASTI128 List_Low+32(DI), Y9
+	VPSHUFB        Y8, Y9, Y9
+	VPOR           Y9, Y6, Y6
+	VBROADCASTI128 List_High+32(DI), Y9
+	VPSHUFB        Y8, Y9, Y9
+	VPOR           Y9, Y7, Y7
+	VPSUBB         Y2, Y5, Y5
+	VPADDUSB       Y3, Y5, Y8
+	VBROADCASTI128 List_Low+48(DI), Y9
+	VPSHUFB        Y8, Y9, Y9
+	VPOR           Y9, Y6, Y6
+	VBROADCASTI128 List_High+48(DI), Y9
+	VPSHUFB        Y8, Y9, Y9
+	VPOR           Y9, Y7, Y7
+	VPSUBB         Y2, Y5, Y5
+	VPADDUSB       Y3, Y5, Y8
+	VBROADCASTI128 List_Low+64(DI), Y9
+	VPSHUFB        Y8, Y9, Y9
+	VPOR           Y9, Y6, Y6
+	VBROADCASTI128 List_High+64(DI), Y9
+	VPSHUFB        Y8, Y9, Y9
+	VPOR           Y9, Y7, Y7
+	VPSUBB         Y2, Y5, Y5
+	VPADDUSB       Y3, Y5, Y8
+	VBROADCASTI128 List_Low+80(DI), Y9
+	VPSHUFB        Y8, Y9, Y9
+	VPOR           Y9, Y6, Y6
+	VBROADCASTI128 List_High+80(DI), Y9
+	VPSHUFB        Y8, Y9, Y9
+	VPOR           Y9, Y7, Y7
+	VPSUBB         Y2, Y5, Y5
+	VPADDUSB       Y3, Y5, Y8
+	VBROADCASTI128 List_Low+96(DI), Y9
+	VPSHUFB        Y8, Y9, Y9
+	VPOR           Y9, Y6, Y6
+	VBROADCASTI128 List_High+96(DI), Y9
+	VPSHUFB        Y8, Y9, Y9
+	VPOR           Y9, Y7, Y7
+	VPSUBB         Y2, Y5, Y5
+	VPADDUSB       Y3, Y5, Y8
+	VBROADCASTI128 List_Low+112(DI), Y9
+	VPSHUFB        Y8, Y9, Y9
+	VPOR           Y9, Y6, Y6
+	VBROADCASTI128 List_High+112(DI), Y9
+	VPSHUFB        Y8, Y9, Y9
+	VPOR           Y9, Y7, Y7
+	VPSUBB         Y2, Y5, Y5
+	VPADDUSB       Y3, Y5, Y8
+	VBROADCASTI128 List_Low+128(DI), Y9
+	VPSHUFB        Y8, Y9, Y9
+	VPOR           Y9, Y6, Y6
+	VBROADCASTI128 List_High+128(DI), Y9
+	VPSHUFB        Y8, Y9, Y9
+	VPOR           Y9, Y7, Y7
+	VPSUBB         Y2, Y5, Y5
+	VPADDUSB       Y3, Y5, Y8
+	VBROADCASTI128 List_Low+144(DI), Y9
+	VPSHUFB        Y8, Y9, Y9
+	VPOR           Y9, Y6, Y6
+	VBROADCASTI128 List_High+144(DI), Y9
+	VPSHUFB        Y8, Y9, Y9
+	VPOR           Y9, Y7, Y7
+	VPSUBB         Y2, Y5, Y5
+	VPADDUSB       Y3, Y5, Y8
+	VBROADCASTI128 List_Low+160(DI), Y9
+	VPSHUFB        Y8, Y9, Y9
+	VPOR           Y9, Y6, Y6
+	VBROADCASTI128 List_High+160(DI), Y9
+	VPSHUFB        Y8, Y9, Y9
+	VPOR           Y9, Y7, Y7
+	VPSUBB         Y2, Y5, Y5
+	VPADDUSB       Y3, Y5, Y8
+	VBROADCASTI128 List_Low+176(DI), Y9
+	VPSHUFB        Y8, Y9, Y9
+	VPOR           Y9, Y6, Y6
+	VBROADCASTI128 List_High+176(DI), Y9
+	VPSHUFB        Y8, Y9, Y9
+	VPOR           Y9, Y7, Y7
+	VPSUBB         Y2, Y5, Y5
+	VPADDUSB       Y3, Y5, Y8
+	VBROADCASTI128 List_Low+192(DI), Y9
+	VPSHUFB        Y8, Y9, Y9
+	VPOR           Y9, Y6, Y6
+	VBROADCASTI128 List_High+192(DI), Y9
+	VPSHUFB        Y8, Y9, Y9
+	VPOR           Y9, Y7, Y7
+	VPSUBB         Y2, Y5, Y5
+	VPADDUSB       Y3, Y5, Y8
+	VBROADCASTI128 List_Low+208(DI), Y9
+	VPSHUFB        Y8, Y9, Y9
+	VPOR           Y9, Y6, Y6
+	VBROADCASTI128 List_High+208(DI), Y9
+	VPSHUFB        Y8, Y9, Y9
+	VPOR           Y9, Y7, Y7
+	VPSUBB         Y2, Y5, Y5
+	VPADDUSB       Y3, Y5, Y8
+	VBROADCASTI128 List_Low+224(DI), Y9
+	VPSHUFB        Y8, Y9, Y9
+	VPOR           Y9, Y6, Y6
+	VBROADCASTI128 List_High+224(DI), Y9
+	VPSHUFB        Y8, Y9, Y9
+	VPOR           Y9, Y7, Y7
+	VPSUBB         Y2, Y5, Y5
+	VPADDUSB       Y3, Y5, Y8
+	VBROADCASTI128 List_Low+240(DI), Y9
+	VPSHUFB        Y8, Y9, Y9
+	VPOR           Y9, Y6, Y6
+	VBROADCASTI128 List_High+240(DI), Y9
+	VPSHUFB        Y8, Y9, Y9
+	VPOR           Y9, Y7, Y7
+	VPSUBB         Y2, Y5, Y5
+	VMOVQ          (SI)(R9*1), X10
+	MOVBLZX        (BX), R12
+	VPSHUFB        (R8)(R12*8), X10, X10
+	POPCNTL        R12, R12
+	ADDQ           R12, R9
+	VMOVQ          (SI)(R9*1), X8
+	MOVBLZX        1(BX), R12
+	VPSHUFB        (R8)(R12*8), X8, X8
+	POPCNTL        R12, R12
+	ADDQ           R12, R9
+	VMOVQ          (SI)(R9*1), X9
+	MOVBLZX        2(BX), R12
+	VPSHUFB        (R8)(R12*8), X9, X9
+	POPCNTL        R12, R12
+	ADDQ           R12, R9
+	VMOVQ          (SI)(R9*1), X11
+	MOVBLZX        3(BX), R12
+	VPSHUFB        (R8)(R12*8), X11, X11
+	POPCNTL        R12, R12
+	ADDQ           R12, R9
+	VPBROADCASTD   (BX), Y12
+	VPSHUFB        Y0, Y12, Y12
+	VPAND          Y1, Y12, Y12
+	VPUNPCKLQDQ    X8, X10, X10
+	VPUNPCKLQDQ    X11, X9, X9
+	VINSERTI128    $0x01, X9, Y10, Y10
+	VPCMPEQB       Y4, Y12, Y12
+	VPBLENDVB      Y12, Y6, Y5, Y6
+	VPBLENDVB      Y12, Y7, Y10, Y7
+	VMOVDQU        Y6, (AX)(R11*1)
+	VMOVDQU        Y7, (CX)(R11*1)
+	ADDQ           $0x04, BX
+	ADDQ           $0x00000020, R11
+	CMPQ           R11, R10
+	JLT            loop
+	MOVQ           R9, ret+64(FP)
 	VZEROUPPER
 	RET
 

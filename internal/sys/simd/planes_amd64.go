@@ -30,13 +30,18 @@ func splitKernel(data []byte, planes *Planes, width, turn int) int {
 	return n
 }
 
-// lookUpKernel may load 64 bytes past the last that it needs of rest.
+// lookUpKernel needs rest to end with the codes, so that a vector loaded from it stays inside.
 func lookUpKernel(low, high, codes, bitmap, rest []byte, list *List) (n, used int) {
-	if n = len(codes) &^ 63; n == 0 || !useAVX512 {
-		return 0, 0
+	if n = whole(len(codes), 64); useAVX512 && n > 0 {
+		used = lookUpAVX512(&low[0], &high[0], &codes[0], &bitmap[0], &rest[0], n, list)
+	} else if n = whole(len(codes), 32); n > 0 {
+		used = lookUpAVX2(&low[0], &high[0], &codes[0], &bitmap[0], &rest[0], n, list, &spread)
 	}
-	return n, lookUpAVX512(&low[0], &high[0], &codes[0], &bitmap[0], &rest[0], n, list)
+	return n, used
 }
+
+//go:noescape
+func lookUpAVX2(low, high, codes, bitmap, rest *byte, n int, list *List, table *[257][8]byte) int
 
 //go:noescape
 func join16AVX2(data *byte, planes *Planes, n, turn int)

@@ -59,11 +59,11 @@ func agree(t *testing.T, data []byte, in, out place) {
 	require.Equal(t, expandPlain(plain, data, data[len(bitmap):]), Expand(got, in(data)))
 
 	agreeOnCodes(t, data, in, out)
-	agreeOnList(t, data, in, out)
+	withEachKernel(func() { agreeOnList(t, data, in, out) })
 	for _, width := range []int{1, 2, 4, 8} {
 		data := data[:n/width*width]
 		agreeOnSums(t, data, width, in, out)
-		agreeOnBlocks(t, data, width, in, out)
+		withEachKernel(func() { agreeOnBlocks(t, data, width, in, out) })
 		agreeOnPlanes(t, data, width, in, out)
 	}
 }

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"sync"
+
 	. "github.com/mmcloughlin/avo/build"
 	. "github.com/mmcloughlin/avo/operand"
 	. "github.com/mmcloughlin/avo/reg"
@@ -46,20 +48,29 @@ func packBits() {
 	finish()
 }
 
-func unpackBits() {
-	eightEach := GLOBL("eightEach", RODATA|NOPTR)
-	for i := range 4 {
-		DATA(8*i, U64(i*0x0101010101010101))
-	}
-	TEXT("unpackBitsAVX2", NOSPLIT, "func(dst, src *byte, n int)")
-	dst, src, repeat := argument("dst"), argument("src"), YMM()
-	VMOVDQU(eightEach, repeat)
-	ownBit, ones := splat(0x8040201008040201, YMM()), splat(0x0101010101010101, YMM())
-	loop(argument("n"), 32, func(i GPVirtual) {
+// bitSpreader returns what loads 32 bits into as many bytes, each of which is zero unless its bit is set.
+func bitSpreader() func(bits Mem) VecVirtual {
+	repeat, ownBit := YMM(), splat(0x8040201008040201, YMM())
+	VMOVDQU(eightEach(), repeat)
+	return func(bits Mem) VecVirtual {
 		v := YMM()
-		VPBROADCASTD(at(src, 0), v)
+		VPBROADCASTD(bits, v)
 		VPSHUFB(repeat, v, v)
 		VPAND(ownBit, v, v)
+		return v
+	}
+}
+
+// eightEach is eight bytes of 0, eight of 1, and so on.
+var eightEach = sync.OnceValue(func() Mem {
+	return dwords("eightEach", func(i int) int { return i / 2 * 0x01010101 })
+})
+
+func unpackBits() {
+	TEXT("unpackBitsAVX2", NOSPLIT, "func(dst, src *byte, n int)")
+	dst, src, spread, ones := argument("dst"), argument("src"), bitSpreader(), splat(0x0101010101010101, YMM())
+	loop(argument("n"), 32, func(i GPVirtual) {
+		v := spread(at(src, 0))
 		VPMINUB(ones, v, v)
 		VMOVDQU(v, indexed(dst, i))
 		ADDQ(U8(4), src)
@@ -67,13 +78,12 @@ func unpackBits() {
 	finish()
 }
 
-// shuffleByMask shuffles v by the table's entry for a bitmap's byte, stores
-// eight bytes, and adds the byte's set bits to count.
-func shuffleByMask(v VecVirtual, bitmap, to Mem, table, count GPVirtual) {
+// shuffleByMask shuffles v by the table's entry for a bitmap's byte, and adds
+// the byte's set bits to count.
+func shuffleByMask(v Register, bitmap Mem, table, count GPVirtual) {
 	mask := GP64()
 	MOVBLZX(bitmap, mask.As32())
 	VPSHUFB(at(table, 0).Idx(mask, 8), v, v)
-	VMOVQ(v, to)
 	POPCNTL(mask.As32(), mask.As32())
 	ADDQ(mask, count)
 }
@@ -86,7 +96,10 @@ func squeeze() {
 	loop(argument("groups"), 1, func(i GPVirtual) {
 		v := XMM()
 		VMOVQ(at(src, 0).Idx(i, 8), v)
-		shuffleByMask(v, indexed(bitmap, i), indexed(values, used), table, used)
+		to := GP64()
+		LEAQ(indexed(values, used), to)
+		shuffleByMask(v, indexed(bitmap, i), table, used)
+		VMOVQ(v, at(to, 0))
 	})
 	Store(used, ReturnIndex(0))
 	RET()
@@ -107,7 +120,8 @@ func expand() {
 	JGT(LabelRef("one"))
 	for i := range 4 {
 		VMOVQ(indexed(src, next), v)
-		shuffleByMask(v, at(bitmap, i), at(dst, 8*i), table, next)
+		shuffleByMask(v, at(bitmap, i), table, next)
+		VMOVQ(v, at(dst, 8*i))
 	}
 	ADDQ(U8(4), bitmap)
 	ADDQ(U8(32), dst)
@@ -128,7 +142,8 @@ func expand() {
 	MOVQ(indexed(src, word), word)
 	SHRQ(CL, word)
 	VMOVQ(word, v)
-	shuffleByMask(v, at(bitmap, 0), at(dst, 0), table, next)
+	shuffleByMask(v, at(bitmap, 0), table, next)
+	VMOVQ(v, at(dst, 0))
 	INCQ(bitmap)
 	ADDQ(U8(8), dst)
 	DECQ(groups)

@@ -13,8 +13,9 @@ const unpackerShift = 7
 
 func blockKernels() {
 	for _, width := range widths[:3] {
-		unpackBlocks(width)
+		unpackBlocks("AVX2", width, 16, byShuffles(width))
 	}
+	unpackBlocks("AVX512", 2, 32, byMultishift)
 	unpackCodes()
 }
 
@@ -36,13 +37,64 @@ func narrow(pack func(...Op), first, second VecVirtual) {
 	VPERMQ(U8(0b11_01_10_00), first, first)
 }
 
+// pairDecoder decodes two blocks to dst.
+type pairDecoder func(dst GPVirtual, blocks, unpackers, bits [2]GPVirtual)
+
+// byShuffles is the pairDecoder for AVX2.
+func byShuffles(width int) pairDecoder {
+	return func(dst GPVirtual, blocks, unpackers, bits [2]GPVirtual) {
+		// Eight codes take as many bytes as each has bits.
+		var vectors []VecVirtual
+		for k, block := range blocks {
+			for _, from := range []Mem{at(block, 0), indexed(block, bits[k])}[:min(width, 2)] {
+				v := YMM()
+				VBROADCASTI128(from, v)
+				if width == 4 { // the upper four codes may lie past those 16 bytes
+					middle := GP64()
+					MOVQ(bits[k], middle)
+					SHRQ(U8(1), middle)
+					if from.Index != nil {
+						ADDQ(from.Index, middle)
+					}
+					VINSERTI128(U8(1), indexed(block, middle), v, v)
+				}
+				unpack(v, unpackers[k], width)
+				subtract[min(2*width, 4)](field(unpackers[k], "unpacker_bias"), v, v)
+				vectors = append(vectors, v)
+			}
+		}
+		for k := range width {
+			v := vectors[k]
+			if width < 4 {
+				v = vectors[2*k]
+				narrow(map[int]func(...Op){1: VPACKSSWB, 2: VPACKSSDW}[width], v, vectors[2*k+1])
+			}
+			VMOVDQU(v, at(dst, 32*k))
+		}
+	}
+}
+
+// byMultishift is the pairDecoder for 16-bit elements and AVX-512. Each 64-bit lane gets four codes.
+func byMultishift(dst GPVirtual, blocks, unpackers, _ [2]GPVirtual) {
+	for k, u := range unpackers {
+		v, shifts := YMM(), YMM()
+		VMOVDQU(field(u, "unpacker_shuffle"), v)
+		VMOVDQU(field(u, "unpacker_shift"), shifts)
+		VPERMB(at(blocks[k], 0), v, v)
+		VPMULTISHIFTQB(v, shifts, v)
+		VPAND(field(u, "unpacker_mask"), v, v)
+		VPSUBW(field(u, "unpacker_bias"), v, v)
+		VMOVDQU(v, at(dst, 32*k))
+	}
+}
+
 // unpackBlocks decodes the two blocks of each byte of classes.
-func unpackBlocks(width int) {
-	TEXT(fmt.Sprintf("unpackBlocks%dAVX2", 8*width), NOSPLIT,
+func unpackBlocks(extension string, width, loadSize int, decode pairDecoder) {
+	TEXT(fmt.Sprint("unpackBlocks", 8*width, extension), NOSPLIT,
 		"func(dst, src *byte, size int, classes *byte, pairs int, table *struct{}) (done, used int)")
 	dst, src, classes, table := argument("dst"), argument("src"), argument("classes"), argument("table")
-	last := argument("size") // the last place from which 16 bytes can be loaded
-	LEAQ(indexed(src, last).Offset(-16), last)
+	last := argument("size") // the last place from which a load is safe
+	LEAQ(indexed(src, last).Offset(-loadSize), last)
 	pairs, done := argument("pairs"), GP64()
 	XORL(done.As32(), done.As32())
 
@@ -63,34 +115,7 @@ func unpackBlocks(width int) {
 	CMPQ(end, last)
 	JHI(LabelRef("done"))
 
-	// Eight codes take as many bytes as each has bits.
-	var vectors []VecVirtual
-	for k, block := range []GPVirtual{src, second} {
-		for _, from := range []Mem{at(block, 0), indexed(block, bits[k])}[:min(width, 2)] {
-			v := YMM()
-			VBROADCASTI128(from, v)
-			if width == 4 { // the upper four codes may lie past those 16 bytes
-				middle := GP64()
-				MOVQ(bits[k], middle)
-				SHRQ(U8(1), middle)
-				if from.Index != nil {
-					ADDQ(from.Index, middle)
-				}
-				VINSERTI128(U8(1), indexed(block, middle), v, v)
-			}
-			unpack(v, unpackers[k], width)
-			subtract[min(2*width, 4)](field(unpackers[k], "unpacker_bias"), v, v)
-			vectors = append(vectors, v)
-		}
-	}
-	for k := range width {
-		v := vectors[k]
-		if width < 4 {
-			v = vectors[2*k]
-			narrow(map[int]func(...Op){1: VPACKSSWB, 2: VPACKSSDW}[width], v, vectors[2*k+1])
-		}
-		VMOVDQU(v, at(dst, 32*k))
-	}
+	decode(dst, [2]GPVirtual{src, second}, unpackers, bits)
 	MOVQ(end, src)
 	ADDQ(U32(32*width), dst)
 	INCQ(done)

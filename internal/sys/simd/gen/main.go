@@ -84,6 +84,15 @@ func splat(pattern uint64, v VecVirtual) VecVirtual {
 	return v
 }
 
+// dwords defines a constant vector of 32-bit lanes.
+func dwords(name string, lane func(i int) int) Mem {
+	m := GLOBL(name, RODATA|NOPTR)
+	for i := range 16 {
+		DATA(4*i, U32(lane(i)))
+	}
+	return m
+}
+
 // zeroed clears a vector.
 func zeroed(v VecVirtual) VecVirtual {
 	if v.Size() == 64 {

@@ -14,7 +14,8 @@ func planeKernels() {
 		join(width)
 		split(width)
 	}
-	lookUp()
+	lookUpAVX2()
+	lookUpAVX512()
 }
 
 // planePointers loads where each of the first planes starts.
@@ -162,7 +163,51 @@ func byteTable(table Mem) func(index VecVirtual) VecVirtual {
 	}
 }
 
-func lookUp() {
+// lookUpAVX2 shuffles by each sixteenth of the list in turn. A shuffle gives zero
+// for a code that lies in another.
+func lookUpAVX2() {
+	TEXT("lookUpAVX2", NOSPLIT, "func(low, high, codes, bitmap, rest *byte, n int, list *struct{}, table *[257][8]byte) int")
+	low, high, codes, bitmap, rest := argument("low"), argument("high"), argument("codes"), argument("bitmap"), argument("rest")
+	list, table, spread, used := argument("list"), argument("table"), bitSpreader(), GP64()
+	sixteen, toTop, zero := splat(0x1010101010101010, YMM()), splat(0x7070707070707070, YMM()), zeroed(YMM())
+	XORL(used.As32(), used.As32())
+	loop(argument("n"), 32, func(i GPVirtual) {
+		code, l, h := YMM(), zeroed(YMM()), zeroed(YMM())
+		VMOVDQU(indexed(codes, i), code)
+		for part := range 16 {
+			index := YMM()
+			VPADDUSB(toTop, code, index)
+			for k, found := range []VecVirtual{l, h} {
+				v := YMM()
+				VBROADCASTI128(field(list, []string{"List_Low", "List_High"}[k]).Offset(16*part), v)
+				VPSHUFB(index, v, v)
+				VPOR(v, found, found)
+			}
+			VPSUBB(sixteen, code, code) // after all 16 it is as it was
+		}
+
+		var eights [4]VecVirtual
+		for k := range eights {
+			eights[k] = YMM()
+			VMOVQ(indexed(rest, used), eights[k].AsX())
+			shuffleByMask(eights[k].AsX(), at(bitmap, k), table, used)
+		}
+		spelled, listed := eights[0], spread(at(bitmap, 0))
+		VPUNPCKLQDQ(eights[1].AsX(), spelled.AsX(), spelled.AsX())
+		VPUNPCKLQDQ(eights[3].AsX(), eights[2].AsX(), eights[2].AsX())
+		VINSERTI128(U8(1), eights[2].AsX(), spelled, spelled)
+		VPCMPEQB(zero, listed, listed)
+		VPBLENDVB(listed, l, code, l)
+		VPBLENDVB(listed, h, spelled, h)
+		VMOVDQU(l, indexed(low, i))
+		VMOVDQU(h, indexed(high, i))
+		ADDQ(U8(4), bitmap)
+	})
+	Store(used, ReturnIndex(0))
+	finish()
+}
+
+func lookUpAVX512() {
 	TEXT("lookUpAVX512", NOSPLIT, "func(low, high, codes, bitmap, rest *byte, n int, list *struct{}) int")
 	low, high, codes, bitmap, rest := argument("low"), argument("high"), argument("codes"), argument("bitmap"), argument("rest")
 	list, used := argument("list"), GP64()

@@ -20,15 +20,6 @@ const (
 	unequal = U8(4)
 )
 
-// dwords defines a constant vector of 32-bit lanes.
-func dwords(name string, lane func(i int) int) Mem {
-	m := GLOBL(name, RODATA|NOPTR)
-	for i := range 16 {
-		DATA(4*i, U32(lane(i)))
-	}
-	return m
-}
-
 // pairings are the permutations of two vectors that interleave and separate their lanes.
 type pairings struct{ evens, odds, zipLow, zipHigh Mem }
 
