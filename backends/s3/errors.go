@@ -114,6 +114,9 @@ func (o object) explain(err error) error {
 		e.causes = append(e.causes, fs.ErrNotExist)
 	case isExpired(err):
 		e.text = "the server refused the request, as it does when credentials have expired, and no newer ones were found (" + said + ")"
+		if status != http.StatusBadRequest {
+			e.causes = append(e.causes, fs.ErrPermission)
+		}
 	case isRefusal(err):
 		e.text = "the server refused the credentials, or denies them access (" + said + ")" + o.accessHint(code)
 		e.causes = append(e.causes, fs.ErrPermission)

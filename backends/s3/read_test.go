@@ -12,7 +12,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/larderdb/larder/backends/binfile"
-	"github.com/larderdb/larder/internal/dataset/shards"
 	"github.com/larderdb/larder/internal/store"
 	rt "github.com/larderdb/larder/internal/test/remotetest"
 	"github.com/larderdb/larder/kv"
@@ -113,9 +112,7 @@ func TestPrune(t *testing.T) {
 	stale := rt.Readers(t, url)[0]
 	all, err := list(t.Context(), url)
 	require.NoError(t, err)
-	removed, err := shards.Prune(t.Context(), url, all[:1])
-	require.NoError(t, err)
-	require.Equal(t, all[:1], removed)
+	require.NoError(t, driver{}.Remove(t.Context(), all[0].Path))
 	require.Len(t, mock.Keys(), 2)
 	rt.Expect(t, url, 30)
 	_, err = stale.At(0)

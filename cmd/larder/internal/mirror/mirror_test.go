@@ -66,7 +66,7 @@ func TestContinuous(t *testing.T) {
 	require.ErrorIs(t, err, kv.ErrLocked)
 
 	mock.SetFault(func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
-		rt.Refuse(w, http.StatusForbidden, "ExpiredToken")
+		rt.Refuse(w, http.StatusForbidden, "AccessDenied")
 	})
 	require.ErrorIs(t, <-failed, fs.ErrPermission)
 	mock.Take()
