@@ -32,6 +32,9 @@ type Options struct {
 	Gradients bool
 	// History does the same for the fields named NAME + HistorySuffix.
 	History bool
+	// TensorLists writes a field of fixed shape to Arrow and Parquet as nested fixed-size
+	// lists, and not with Arrow's tensor type, which Hugging Face's datasets cannot load.
+	TensorLists bool
 }
 
 // A tensor's gradient and operation history are ordinary fields, named after it.

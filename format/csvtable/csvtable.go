@@ -4,7 +4,11 @@
 // A row is a sample and a column is a field. [Open] finds the encoding, the
 // delimiter, the header and the decimal mark, and reads the whole file once to
 // settle each column's dtype. Where the file leaves one of these in doubt, the
-// error names the line and the option that settles it.
+// error names the line and the option that settles it. Where one reading is much
+// the likelier, [format.Notes] tells of the guess.
+//
+// A cell that is empty, or a word such as n/a, is a null among numbers and bools. Its
+// column gets the bool field FIELD.valid, which [Write] turns back.
 //
 // A source holds one row in memory. It is not safe for concurrent use, and each
 // sample is valid until the next is asked for.
@@ -52,6 +56,8 @@ type ReadOptions struct {
 	SkipLines int
 	// NoQuotes takes quotation marks for ordinary text.
 	NoQuotes bool
+	// Verbatim keeps the spaces around text, and an apostrophe before a formula.
+	Verbatim bool
 	// Encoding names the encoding, such as "windows-1252", of a file that is not Unicode.
 	Encoding string
 	// LabelTensor makes the first column, or the one named so, the field "label",

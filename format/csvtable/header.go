@@ -10,19 +10,24 @@ import (
 
 	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/format/tensor"
-	"github.com/larderdb/larder/internal/files/table"
+	"github.com/larderdb/larder/internal/files/nested"
 	"github.com/larderdb/larder/internal/sys/printable"
 )
 
 // field is the columns that make one tensor. Its DType is zero until settled.
 type field struct {
-	format.Field
+	nested.Column
 	columns []int
 	unnamed bool
 	exact   bool // the caller asked for text, so spaces around it stay
 	narrow  bool // bytes are enough, if every cell fits one
 	seen    evidence
-	buf     table.Buffer
+	text    textTally
+	cell    nested.Cell
+}
+
+func newField(name string, shape []int, columns ...int) *field {
+	return &field{Column: nested.Column{Field: format.Field{Name: name, Shape: shape}}, columns: columns}
 }
 
 // isGuarded reports whether text, after any apostrophes, would run as a
@@ -71,7 +76,8 @@ func parseHeader(names []string) ([]*field, error) {
 		if len(fields) == format.MaxFields {
 			return nil, fmt.Errorf("%d columns are too many for a field each; gather them with --label-tensor", len(names))
 		}
-		f := &field{Field: format.Field{Name: names[i]}, unnamed: names[i] == ""}
+		f := newField(names[i], nil)
+		f.unnamed = names[i] == ""
 		if f.unnamed {
 			f.Name = "column_" + strconv.Itoa(i+1)
 		} else if parts := annotation.FindStringSubmatch(f.Name); parts != nil {
@@ -108,13 +114,14 @@ func labelAndImage(names []string, shape []int) ([]*field, error) {
 		label = 0
 	}
 	var fields []*field
-	image := &field{Field: format.Field{Name: "image", Shape: slices.Clone(shape)}, narrow: true}
+	image := newField("image", slices.Clone(shape))
+	image.narrow = true
 	for i := range names {
 		if names[i] == "" {
 			names[i] = "column_" + strconv.Itoa(i+1)
 		}
 		if i == label {
-			fields = append(fields, &field{Field: format.Field{Name: "label"}, columns: []int{i}})
+			fields = append(fields, newField("label", nil, i))
 		} else {
 			image.columns = append(image.columns, i)
 		}

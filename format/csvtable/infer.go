@@ -40,6 +40,9 @@ type tally struct {
 	inexact                        place // an integer that float64 would round
 	proof                          place // a number that only this mark explains
 	doubt                          place // a number whose point or comma could go either way
+	grouped                        int   // numbers with a point or a comma between thousands
+	marked                         int   // numbers with the decimal mark
+	spelled                        int   // floats such as nan, which may be words
 	sum, last                      float64
 }
 
@@ -74,6 +77,15 @@ func (t *tally) add(n number, line, column int, cell []byte) {
 		return
 	}
 	t.sum += t.last
+	if n.grouped {
+		t.grouped++
+	}
+	if n.marked {
+		t.marked++
+	}
+	if n.kind == kindFloat && !bytes.ContainsAny(n.plain, "0123456789") {
+		t.spelled++
+	}
 	if n.kind == kindFloat {
 		t.last, _ = strconv.ParseFloat(string(n.plain), 64)
 		return
@@ -98,16 +110,16 @@ func (t *tally) isNumeric() bool {
 	if t.count[kindFloat] == 0 && (t.count[kindID] > 0 || t.huge || t.unsigned && t.negative) {
 		return false
 	}
-	return t.numbers() > 0 && t.numbers() >= t.count[kindText]+t.count[kindBool]+t.count[kindID]
+	return t.numbers() > 0 && (t.numbers() > t.spelled || t.count[kindText] == 0) && t.numbers() >= t.count[kindText]+t.count[kindBool]+t.count[kindID]
 }
 
-// dtype returns the type that holds every cell. Where most are of one type it
+// dtype returns the type that holds every cell that is not missing. Where most are of one type it
 // returns a cell that is not, and what is wrong with it.
 func (t *tally) dtype() (dtype tensor.DType, at place, problem string) {
 	switch bools := t.count[kindBool]; {
 	case t.isNumeric():
 		dtype, problem = tensor.Int64, "is not a number, as others in its column are"
-		at = earliest(t.first[kindText], t.first[kindMissing], t.first[kindOdd], t.first[kindBool], t.first[kindID])
+		at = earliest(t.first[kindText], t.first[kindOdd], t.first[kindBool], t.first[kindID])
 		if t.count[kindFloat] > 0 {
 			if dtype = tensor.Float64; at.line == 0 {
 				at, problem = t.inexact, "would lose digits among the floats of its column"
@@ -117,8 +129,7 @@ func (t *tally) dtype() (dtype tensor.DType, at place, problem string) {
 		}
 	case bools > 0 && bools >= t.count[kindText]+t.numbers()+t.count[kindID]:
 		dtype, problem = tensor.Bool, "is not true or false, as others in its column are"
-		at = earliest(t.first[:kindBool]...)
-		at = earliest(at, t.first[kindInt], t.first[kindFloat])
+		at = earliest(t.first[kindText], t.first[kindOdd], t.first[kindID], t.first[kindInt], t.first[kindFloat])
 	default:
 		dtype = tensor.String
 	}

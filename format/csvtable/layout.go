@@ -9,13 +9,20 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/larderdb/larder/kv"
 )
 
 // The layout is judged from the first rows, up to these many rows and bytes.
 const (
 	sampleRows = 200
 	sampleSize = 1 << 20
+	// blankSize bounds the blank rows that are passed over.
+	blankSize = 16 << 20
 )
+
+// delimiters are those that are found without being named.
+const delimiters = ",;\t|"
 
 // sample is the first rows that are not blank, as one delimiter splits them.
 type sample struct {
@@ -33,9 +40,12 @@ func (s *source) sample(delimiter byte) (*sample, error) {
 		return nil, err
 	}
 	m, widths, gap := &sample{delimiter: delimiter}, map[int]int{}, false
-	for size := 0; len(m.rows) < sampleRows && (size < sampleSize || len(m.rows) < 3); {
+	blanks := 0
+	for size := 0; len(m.rows) < sampleRows && (size < sampleSize || len(m.rows) < 3) && blanks < blankSize; {
 		r, err := in.next()
-		if err != nil {
+		if errors.Is(err, kv.ErrTooLarge) && (len(m.rows) == 0 || s.measured) {
+			return nil, err // no other delimiter is worth the memory
+		} else if err != nil {
 			if !errors.Is(err, io.EOF) {
 				m.err = err
 			}
@@ -43,6 +53,7 @@ func (s *source) sample(delimiter byte) (*sample, error) {
 		}
 		if r.used() == 0 {
 			gap = true
+			blanks += len(r.data) + r.len() + 1
 			continue
 		}
 		m.rows, m.afterGap, gap = append(m.rows, r.clone()), append(m.afterGap, gap), false
@@ -90,7 +101,7 @@ func (s *source) findDelimiter() (*sample, error) {
 	if delimiter != 0 {
 		return s.sample(delimiter)
 	}
-	candidates := ",;\t|"
+	candidates := delimiters
 	if ext := filepath.Ext(strings.TrimSuffix(strings.ToLower(s.file.Name()), ".gz")); ext == ".tsv" || ext == ".tab" {
 		candidates = "\t,;|"
 	}

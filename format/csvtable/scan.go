@@ -16,6 +16,8 @@ import (
 const (
 	maxRowSize = 256 << 20
 	maxColumns = 1 << 20
+	// longRow is the most of a row that is held before the file's lines have been measured.
+	longRow = 8 << 20
 )
 
 // row is the cells of one record, without their quotes.
@@ -24,6 +26,7 @@ type row struct {
 	data   []byte
 	ends   []int
 	quoted []bool
+	lines  int // how many it spans
 }
 
 func (r *row) len() int { return len(r.ends) }
@@ -49,6 +52,9 @@ func (r *row) text(i int) []byte {
 
 func (r *row) trimmed(i int) []byte { return bytes.TrimSpace(r.raw(i)) }
 
+// isBare reports whether a cell has nothing at all, not even quotes.
+func (r *row) isBare(i int) bool { return i >= r.len() || len(r.raw(i)) == 0 && !r.quoted[i] }
+
 // filled returns the number of cells that hold more than spaces.
 func (r *row) filled() (n int) {
 	for i := range r.ends {
@@ -69,7 +75,7 @@ func (r *row) used() int {
 }
 
 func (r *row) clone() *row {
-	return &row{r.line, bytes.Clone(r.data), slices.Clone(r.ends), slices.Clone(r.quoted)}
+	return &row{r.line, bytes.Clone(r.data), slices.Clone(r.ends), slices.Clone(r.quoted), r.lines}
 }
 
 // scanner splits text into rows. Unlike encoding/csv it says which cells were
@@ -79,8 +85,10 @@ type scanner struct {
 	delimiter byte
 	noQuotes  bool
 	maxSize   int
-	lines     int // how many have been read
-	row       row
+	// onLong, if set, is called for a row that passes longRow, and may refuse it.
+	onLong func() error
+	lines  int // how many have been read
+	row    row
 }
 
 // endsLine reports whether b starts a line end, and reads the rest of that.
@@ -109,10 +117,45 @@ func (s *scanner) skipTo(n int) error {
 	return nil
 }
 
+// checkLines reads the rest of the text without holding any. It returns an error for a
+// line that is too long, or that has too many cells if split by one of the delimiters.
+func checkLines(in *bufio.Reader, delimiters string) error {
+	var (
+		size   int
+		counts [256]int // of the line's bytes
+	)
+	for {
+		chunk, err := in.Peek(in.Size())
+		for _, b := range chunk {
+			size++
+			counts[b]++
+			if b == '\n' || b == '\r' {
+				size, counts['"'] = 0, 0
+				for _, d := range []byte(delimiters) {
+					counts[d] = 0
+				}
+			}
+		}
+		_, _ = in.Discard(len(chunk))
+		if size > maxRowSize {
+			return &kv.LimitError{What: "row size", Size: int64(size), Limit: maxRowSize}
+		}
+		quotes := counts['"'] > 0 // then the delimiters may be text
+		for _, d := range []byte(delimiters) {
+			if counts[d] > maxColumns && !quotes && d != ' ' {
+				return &kv.LimitError{What: "column count", Size: int64(counts[d]), Limit: maxColumns}
+			}
+		}
+		if err != nil {
+			return nil //nolint:nilerr // the end, or for the scanner to report
+		}
+	}
+}
+
 // next returns the next row, which is valid until the next call, and then io.EOF.
 func (s *scanner) next() (*row, error) {
 	r := &s.row
-	*r = row{s.lines + 1, r.data[:0], r.ends[:0], r.quoted[:0]}
+	*r = row{line: s.lines + 1, data: r.data[:0], ends: r.ends[:0], quoted: r.quoted[:0]}
 	if _, err := s.in.Peek(1); errors.Is(err, io.EOF) {
 		return nil, io.EOF
 	}
@@ -120,6 +163,7 @@ func (s *scanner) next() (*row, error) {
 		return nil, fmt.Errorf("line %d: %w", r.line, err)
 	}
 	s.lines++
+	r.lines = s.lines + 1 - r.line
 	if !utf8.Valid(r.data) {
 		return nil, fmt.Errorf("line %d: %w", r.line, errEncoding)
 	}
@@ -168,9 +212,17 @@ func (s *scanner) scan(r *row) error {
 }
 
 func (s *scanner) add(r *row, b byte) error {
-	if r.data = append(r.data, b); len(r.data) > s.maxSize {
-		return &kv.LimitError{What: "row size", Size: int64(len(r.data)), Limit: int64(s.maxSize)}
+	switch size := len(r.data); {
+	case size >= s.maxSize:
+		return &kv.LimitError{What: "row size", Size: int64(size) + 1, Limit: int64(s.maxSize)}
+	case size == longRow && s.onLong != nil:
+		if err := s.onLong(); err != nil {
+			return err
+		}
+		// Memory that is never touched costs nothing, and growing by steps would cost most.
+		r.data = slices.Grow(r.data, s.maxSize-size)
 	}
+	r.data = append(r.data, b)
 	return nil
 }
 

@@ -8,12 +8,11 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/format/tensor"
+	"github.com/larderdb/larder/internal/files/nested"
 	"github.com/larderdb/larder/internal/files/table"
 	"github.com/larderdb/larder/internal/files/tensorjson"
 	"github.com/larderdb/larder/internal/files/textfile"
@@ -32,6 +31,11 @@ type source struct {
 	fields    []*field
 	schema    format.Schema
 	allText   bool // so that a row of quoted empty cells is data
+	columns   []*nested.Column
+	metadata  map[string]string
+	found     findings
+	notes     []string
+	measured  bool // checkLines has been run
 	rows      int
 
 	in        *scanner
@@ -45,8 +49,24 @@ func (s *source) scanner(delimiter byte, skip int) (*scanner, error) {
 	if err != nil {
 		return nil, err
 	}
-	in := &scanner{in: text, delimiter: delimiter, noQuotes: s.opts.NoQuotes, maxSize: maxRowSize}
+	in := &scanner{in: text, delimiter: delimiter, noQuotes: s.opts.NoQuotes, maxSize: maxRowSize, onLong: s.measure}
 	return in, in.skipTo(skip)
+}
+
+// measure refuses a file that is past the limits before memory is spent on a long row.
+func (s *source) measure() error {
+	if s.measured {
+		return nil
+	}
+	s.measured = true
+	text, err := s.file.Text()
+	if err != nil {
+		return err
+	}
+	if given := cmp.Or(s.delimiter, byte(s.opts.Delimiter)); given != 0 {
+		return checkLines(text, string(rune(given)))
+	}
+	return checkLines(text, delimiters)
 }
 
 // rewind goes to the first row of data.
@@ -75,6 +95,7 @@ func (s *source) open() error {
 	if err := s.survey(); err != nil {
 		return err
 	}
+	s.takeNotes(m)
 	return s.rewind()
 }
 
@@ -104,7 +125,7 @@ func (s *source) makeFields() (err error) {
 	if _, err := table.Select(names, slices.Sorted(maps.Keys(s.opts.DTypes))); err != nil {
 		return err
 	}
-	chosen, err := table.Select(names, s.opts.Fields)
+	chosen, err := table.Select(names, nested.Owners(names, s.opts.Fields))
 	all := s.fields
 	s.fields = nil
 	for _, i := range chosen {
@@ -121,8 +142,15 @@ func (s *source) nextRow() (*row, error) {
 			return nil, err
 		}
 		used := r.used()
-		if used == 0 && (r.len() != s.first.len() || slices.Contains(r.quoted, false)) || r.len() == 1 && string(r.data) == "\x1a" && !r.quoted[0] {
-			continue // the second is DOS's mark of a file's end
+		if r.len() == 1 && string(r.data) == "\x1a" && !r.quoted[0] {
+			continue // DOS's mark of a file's end
+		}
+		if used == 0 && r.len() != s.first.len() {
+			continue
+		}
+		if used == 0 && slices.Contains(r.quoted, false) && (!s.opts.MaskNulls || r.len() == 1) {
+			s.found.skipEmpty(r)
+			continue
 		}
 		// The header and the data may differ in empty cells at the end, if all data agrees.
 		if s.width == 0 && used <= len(s.names) && (r.len() >= s.first.used()) {
@@ -152,106 +180,9 @@ func (s *source) widthError(r *row) error {
 	return fmt.Errorf("line %d has %d cells, but the table that starts on line %d has %d; %s", r.line, r.len(), s.first.line, want, hint)
 }
 
-var totalLabel = regexp.MustCompile(`(?i)^\W*(grand |sub)?(totals?|totale|totaal|sum|summe|somme|suma|gesamt\w*|итого|всего|合計|合计|总计|합계)(\W|$)`)
-
-// survey reads every row, to settle the dtypes.
-func (s *source) survey() error {
-	if err := s.rewind(); err != nil {
-		return err
-	}
-	var (
-		blanks int
-		last   place // the first cell of the last row
-	)
-	for {
-		r, err := s.nextRow()
-		if errors.Is(err, io.EOF) {
-			break
-		} else if err != nil {
-			return err
-		}
-		if r.len() > 1 && r.used() == 0 {
-			blanks++
-			continue
-		}
-		s.rows++
-		last = place{}
-		for i := 0; i < r.len() && last.text == ""; i++ {
-			last = place{r.line, min(i, len(s.names)-1), string(r.trimmed(i)[:min(len(r.trimmed(i)), 40)])}
-		}
-		for _, f := range s.fields {
-			for _, i := range f.columns {
-				if !f.DType.IsVariable() {
-					f.seen.add(&s.cells, r.line, i, r.trimmed(i))
-				}
-			}
-		}
-	}
-	if err := s.settle(last); err != nil {
-		return err
-	}
-	if s.allText {
-		s.rows += blanks
-	}
-	return nil
-}
-
-func (s *source) settle(last place) (err error) {
-	if s.mark, err = s.settleMark(); err != nil {
-		return err
-	}
-	mark := strings.IndexByte(marks, s.mark)
-	s.fields = slices.DeleteFunc(s.fields, func(f *field) bool {
-		return f.unnamed && f.DType == 0 && len(s.opts.Fields) == 0 && f.seen[0].count[kindMissing] == s.rows && f.seen[0].first[kindMissing].text == ""
-	})
-	s.allText = true
-	for _, f := range s.fields {
-		t := &f.seen[mark]
-		if f.DType == 0 && t.isTotal() && totalLabel.MatchString(last.text) {
-			return fmt.Errorf("%s starts a row of totals, which is no sample; remove the row, or keep it by giving %q a type with --dtype", s.describe(last), f.Name)
-		}
-	}
-	for _, f := range s.fields {
-		if f.unnamed && s.header && f.columns[0] > 0 && s.opts.Header == HeaderAuto {
-			return fmt.Errorf("line %d has no name for column %d; if it is a title use --skip-lines, and if it is the header use --header yes", s.first.line, f.columns[0]+1)
-		}
-		if f.DType == 0 {
-			if err := s.settleDType(f, &f.seen[mark]); err != nil {
-				return err
-			}
-		}
-		s.allText = s.allText && f.DType.IsVariable()
-		s.schema = append(s.schema, f.Field)
-	}
-	if err := s.schema.Validate(); err != nil {
-		return fmt.Errorf("line %d: %w; if that line is no header use --header no", s.first.line, err)
-	}
-	return nil
-}
-
-func (s *source) settleDType(f *field, t *tally) error {
-	if s.rows == 0 {
-		return fmt.Errorf("line %d is a header with no rows of data below it", s.first.line)
-	}
-	var (
-		at      place
-		problem string
-	)
-	if f.DType, at, problem = t.dtype(); f.narrow && f.DType == tensor.String {
-		at, problem = earliest(t.first[:kindInt]...), "is not a number, as --label-tensor needs"
-	}
-	if at.line != 0 {
-		return fmt.Errorf("%s %s; correct it, keep the column as text with --dtype %.80q, or leave it out with --fields", s.describe(at), problem, f.Name+"=string")
-	}
-	if f.narrow && f.DType == tensor.Int64 && !t.wide {
-		f.DType = tensor.Uint8
-	}
-	return nil
-}
-
 func (s *source) Next() (string, format.Sample, error) {
 	r, err := s.nextRow()
-	for err == nil && !s.allText && r.len() > 1 && r.used() == 0 {
+	for err == nil && !s.allText && s.isQuotedBlank(r) {
 		r, err = s.nextRow()
 	}
 	if end := errors.Is(err, io.EOF); end && s.read == s.rows {
@@ -260,7 +191,7 @@ func (s *source) Next() (string, format.Sample, error) {
 		err = errors.New("the file changed while it was read")
 	}
 	for i := 0; i < len(s.fields) && err == nil; i++ {
-		s.sampleOut[s.fields[i].Name], err = s.parse(s.fields[i], r)
+		err = s.parse(s.fields[i], r)
 	}
 	if err != nil {
 		return "", nil, fmt.Errorf("%s: %w", s.file.Name(), err)
@@ -269,36 +200,55 @@ func (s *source) Next() (string, format.Sample, error) {
 	return "", s.sampleOut, nil
 }
 
-func (s *source) parse(f *field, r *row) (_ tensor.Tensor, err error) {
-	f.buf.Reset()
+// parse sets a field of the sample from a row.
+func (s *source) parse(f *field, r *row) error {
+	f.cell.Reset(&f.Column)
 	for _, i := range f.columns {
-		switch {
-		case f.DType == tensor.Bytes:
-			f.buf.Data, err = base64.StdEncoding.AppendDecode(f.buf.Data, unguard(r.text(i)))
-		case f.DType == tensor.String && f.exact:
-			f.buf.Data = append(f.buf.Data, unguard(r.raw(i))...)
-		case f.DType == tensor.String:
-			f.buf.Data = append(f.buf.Data, unguard(r.text(i))...)
-		default:
-			if n := s.cells.read(r.trimmed(i), s.mark); n.kind < kindID {
-				err = errors.ErrUnsupported
-			} else {
-				f.buf.Data, err = tensorjson.ParseNumber(f.buf.Data, f.DType, n.plain)
-			}
-		}
-		if err != nil {
+		if err := s.parseCell(f, r, i); err != nil {
 			var at place
 			at.keepFirst(r.line, i, r.trimmed(i))
-			return tensor.Tensor{}, fmt.Errorf("%s does not fit %v; choose another type with --dtype", s.describe(at), f.DType)
-		}
-		if f.DType.IsVariable() {
-			f.buf.EndItem()
+			return fmt.Errorf("%s does not fit %v; choose another type with --dtype", s.describe(at), f.DType)
 		}
 	}
-	return f.buf.Tensor(f.DType, f.Shape)
+	f.cell.Lists(0, f.Shape)
+	if err := f.cell.Finish(); err != nil {
+		return err
+	}
+	return f.Put(&f.cell, s.sampleOut)
+}
+
+func (s *source) parseCell(f *field, r *row, i int) (err error) {
+	if !f.DType.IsVariable() {
+		switch n := s.cells.read(r.trimmed(i), s.mark); {
+		case n.kind == kindMissing && !f.IsPlain():
+			f.cell.Null(len(f.Shape))
+		case n.kind < kindID:
+			err = errors.ErrUnsupported
+		default:
+			f.cell.Data, err = tensorjson.ParseNumber(f.cell.Data, f.DType, n.plain)
+		}
+		return err
+	}
+	switch {
+	case !f.IsPlain() && r.isBare(i):
+		f.cell.Null(len(f.Shape))
+		return nil
+	case f.DType == tensor.Bytes:
+		f.cell.Data, err = base64.StdEncoding.AppendDecode(f.cell.Data, unguard(r.text(i)))
+	case s.opts.Verbatim:
+		f.cell.Data = append(f.cell.Data, r.raw(i)...)
+	case f.exact:
+		f.cell.Data = append(f.cell.Data, unguard(r.raw(i))...)
+	default:
+		f.cell.Data = append(f.cell.Data, unguard(r.text(i))...)
+	}
+	f.cell.EndItem()
+	return err
 }
 
 func (s *source) Schema() format.Schema       { return s.schema }
-func (s *source) Metadata() map[string]string { return nil }
+func (s *source) Metadata() map[string]string { return s.metadata }
+func (s *source) Columns() []*nested.Column   { return s.columns }
+func (s *source) Notes() []string             { return s.notes }
 func (s *source) Len() int                    { return s.rows }
 func (s *source) Close() error                { return s.file.Close() }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/format/tensor"
+	"github.com/larderdb/larder/internal/files/nested"
 	"github.com/larderdb/larder/internal/files/saveopts"
 	"github.com/larderdb/larder/internal/files/table"
 	"github.com/larderdb/larder/internal/files/tensorjson"
@@ -21,7 +22,8 @@ import (
 const lookahead = 1 << 20
 
 // Write writes the rest of src as comma-separated UTF-8 with a header. A tensor
-// takes a column for each element, and bytes are base64. Text that a spreadsheet
+// takes a column for each element, bytes are base64, and a null is an empty cell.
+// Text that a spreadsheet
 // would run as a formula gets an apostrophe before it, which [Open] removes.
 // ChunkSize is the size of a write; a table has no room for metadata or compression.
 func Write(w io.Writer, src format.Source, opts format.Options) error {
@@ -34,7 +36,8 @@ func WriteTSV(w io.Writer, src format.Source, opts format.Options) error {
 }
 
 type writer struct {
-	schema    format.Schema
+	columns   []*nested.Column
+	cell      nested.Cell
 	delimiter byte
 	seen      []evidence // of the text fields, until the header is written
 	cells     classifier
@@ -47,8 +50,11 @@ func write(dst io.Writer, src format.Source, opts format.Options, delimiter byte
 	if err != nil {
 		return err
 	}
+	w := &writer{columns: nested.Columns(src.Schema(), table.Metadata(src, opts)), delimiter: delimiter}
+	w.seen = make([]evidence, len(w.columns))
 	columns := 0
-	for _, f := range src.Schema() {
+	for _, c := range w.columns {
+		f := c.Field
 		n, _ := tensor.Count(f.Shape)
 		if f.IsOpen() || n == 0 {
 			return fmt.Errorf("field %v has no fixed number of elements to give a column each; export to JSON Lines or Parquet, or leave it out with --fields", f)
@@ -57,7 +63,6 @@ func write(dst io.Writer, src format.Source, opts format.Options, delimiter byte
 			return fmt.Errorf("field %v takes the table past %d columns; export to Parquet, or leave it out with --fields", f, maxColumns)
 		}
 	}
-	w := &writer{schema: src.Schema(), delimiter: delimiter, seen: make([]evidence, len(src.Schema()))}
 	out := bufio.NewWriterSize(dst, min(cmp.Or(opts.ChunkSize, 64<<10), 64<<20))
 	flush := func() error {
 		if w.seen != nil {
@@ -68,8 +73,11 @@ func write(dst io.Writer, src format.Source, opts format.Options, delimiter byte
 		w.buf = w.buf[:0]
 		return err
 	}
-	err = table.Each(src, opts, func(row []tensor.Tensor) error {
-		if w.appendRow(row); w.seen == nil || len(w.buf) >= lookahead {
+	err = table.EachSample(src, opts, func(sample format.Sample) error {
+		if err := w.appendRow(sample); err != nil {
+			return err
+		}
+		if w.seen == nil || len(w.buf) >= lookahead {
 			return flush()
 		}
 		return nil
@@ -80,21 +88,29 @@ func write(dst io.Writer, src format.Source, opts format.Options, delimiter byte
 	return cmp.Or(flush(), out.Flush())
 }
 
-func (w *writer) appendRow(row []tensor.Tensor) {
+func (w *writer) appendRow(sample format.Sample) error {
 	w.rows++
-	for i, t := range row {
+	start := len(w.buf)
+	for i, c := range w.columns {
+		t := sample[c.Name]
+		if !c.IsPlain() {
+			if err := c.Get(sample, &w.cell); err != nil {
+				return err
+			}
+		}
 		if len(t.Shape()) == 0 && t.DType().IsFloat() {
 			t, _ = t.Convert(tensor.Float64) // as it will be read, since the header is silent
 		}
 		dtype, data := t.DType(), t.Bytes()
 		for j := range t.Len() {
-			switch dtype {
-			case tensor.String:
+			switch {
+			case !c.IsPlain() && w.isNull(j, t.Len()):
+			case dtype == tensor.String:
 				text := guard(t.Item(j))
 				if w.buf = appendText(w.buf, text); w.seen != nil {
 					w.seen[i].add(&w.cells, w.rows, i, bytes.TrimSpace(text))
 				}
-			case tensor.Bytes:
+			case dtype == tensor.Bytes:
 				w.buf = appendText(w.buf, guard(base64.StdEncoding.AppendEncode(nil, t.Item(j))))
 			default:
 				w.buf = tensorjson.AppendNumber(w.buf, dtype, data[j*dtype.Size():])
@@ -102,11 +118,26 @@ func (w *writer) appendRow(row []tensor.Tensor) {
 			w.buf = append(w.buf, w.delimiter)
 		}
 	}
-	w.buf[len(w.buf)-1] = '\n'
+	if w.buf = w.buf[:len(w.buf)-1]; len(w.buf) == start {
+		w.buf = append(w.buf, `""`...) // a blank line would be no row
+	}
+	w.buf = append(w.buf, '\n')
+	return nil
+}
+
+// isNull reports whether one of the cell's n elements, or a list around it, is null.
+func (w *writer) isNull(element, n int) bool {
+	for depth, nulls := range w.cell.Nulls {
+		if len(nulls) > 0 && w.cell.IsNull(depth, element/(n/w.cell.Entries(depth))) {
+			return true
+		}
+	}
+	return false
 }
 
 func (w *writer) header() (line []byte) {
-	for i, f := range w.schema {
+	for i, c := range w.columns {
+		f := c.Field
 		count, _ := tensor.Count(f.Shape)
 		for element := range count {
 			name := f.Name + subscript(f.Shape, element)

@@ -11,8 +11,9 @@ import (
 
 	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/format/tensor"
-	"github.com/larderdb/larder/internal/files/table"
+	"github.com/larderdb/larder/internal/files/nested"
 	"github.com/larderdb/larder/internal/files/tensorjson"
+	"github.com/larderdb/larder/kv"
 )
 
 // trait is something about a JSON scalar that bears on the dtype.
@@ -34,15 +35,13 @@ const (
 // evidence holds the first line on which each trait was seen, or 0.
 type evidence [traits]int
 
-func (e *evidence) add(token []byte, line int) error {
+func (e *evidence) add(token []byte, line int) {
 	note := func(t trait, has bool) {
 		if has && e[t] == 0 {
 			e[t] = line
 		}
 	}
 	switch token[0] {
-	case 'n':
-		return errors.New("it holds a null, which no tensor can")
 	case 't', 'f':
 		note(isBool, true)
 	case '"':
@@ -65,7 +64,6 @@ func (e *evidence) add(token []byte, line int) error {
 			note(isInexact, strconv.FormatFloat(f, 'f', 0, 64) != string(token))
 		}
 	}
-	return nil
 }
 
 // dtype returns the type that holds all that was seen, or 0 if nothing was.
@@ -98,59 +96,61 @@ func (e *evidence) dtype() (tensor.DType, error) {
 	return 0, nil
 }
 
-// field is one member of every line.
+// field is one member of the lines.
 type field struct {
-	format.Field
-	asked tensor.DType // by the caller
-	value value
-	buf   table.Buffer
+	nested.Column
+	outer   []string     // the names of the objects around it, innermost first
+	asked   tensor.DType // by the caller
+	certain bool         // it is sure to be read
+	value   value        // on the current line
+	cell    nested.Cell
 
+	// What the survey has found.
 	seen   evidence
 	stated tensor.DType // by typed values
-	lines  int
-	deep   bool // the rank is certain: the shape is not only that of empty arrays
+	most   int          // elements on one line
+	deep   bool         // the rank is certain: there has been more than empty arrays and nulls
 	open   bool
-	opaque bool // a tensor cannot hold it, so the caller gets its JSON text
+	opaque bool  // a tensor cannot hold it, so the caller gets its JSON text
+	err    error // why it cannot be read
 }
 
-var errMissing = errors.New("it is missing")
-
 // observe widens the field to hold the value on a line.
-func (f *field) observe(line int) error {
-	v := f.value
-	if !v.present {
-		return errMissing
-	}
-	count := 0
-	shape, err := elements(v.text, func(token []byte) error {
-		if count++; v.dtype != 0 && token[0] != 'n' {
-			return nil
+func (f *field) observe(v value, line int) error {
+	o, err := elements(v.text, func(token []byte) error {
+		if v.dtype == 0 {
+			f.seen.add(token, line)
 		}
-		return f.seen.add(token, line)
+		return nil
 	})
-	if f.asked == tensor.String && err != nil && (v.text[0] == '[' || v.text[0] == '{') {
+	if f.asked == tensor.String && (v.text[0] == '[' || v.text[0] == '{') && (err != nil || o.uneven || len(o.nulls) > 0) {
 		f.opaque = true
 	}
-	if f.opaque && string(v.text) != "null" {
+	if f.opaque && v.text[0] != 'n' {
 		return nil
 	} else if err != nil {
 		return err
 	}
 	if v.dtype != 0 {
-		if n, err := tensor.Count(v.shape); err != nil || n != count {
-			return fmt.Errorf("its %d elements do not fill the shape %v", count, v.shape)
+		if n, err := tensor.Count(v.shape); err != nil || n != o.values || len(o.nulls) > 0 {
+			return fmt.Errorf("its %d elements do not fill the shape %v", o.values, v.shape)
 		}
-		shape, f.open = v.shape, f.open || f.stated != 0 && f.stated != v.dtype
-		f.stated = v.dtype
+		f.open = f.open || f.stated != 0 && f.stated != v.dtype
+		o.shape, f.stated = v.shape, v.dtype
 	}
-	return f.widen(shape, count > 0 || v.dtype != 0, v.dtype != 0)
+	for _, depth := range o.nulls {
+		f.AddNulls(depth)
+	}
+	if len(o.nulls) > 0 {
+		if f.NullRows++; f.NullRows == 1 {
+			f.FirstNull = fmt.Sprintf("line %d", line)
+		}
+	}
+	f.Uneven, f.most = f.Uneven || o.uneven && v.dtype == 0, max(f.most, o.values)
+	return f.widen(o.shape, o.values > 0 || v.dtype != 0, v.dtype != 0)
 }
 
 func (f *field) widen(shape []int, deep, typed bool) error {
-	if f.lines++; f.lines == 1 {
-		f.Shape, f.deep = slices.Clone(shape), deep
-		return nil
-	}
 	if len(shape) > len(f.Shape) && f.deep || len(shape) < len(f.Shape) && deep {
 		if f.open = typed; !typed {
 			return fmt.Errorf("its arrays are %d deep, but %d deep on earlier lines", len(shape), len(f.Shape))
@@ -168,11 +168,15 @@ func (f *field) widen(shape []int, deep, typed bool) error {
 	return nil
 }
 
+// settle gives the field its dtype and shape once every line has been observed.
 func (f *field) settle() error {
 	dtype, err := f.seen.dtype()
 	switch {
 	case f.opaque:
-		f.DType, f.Shape = tensor.String, nil
+		f.DType, f.Shape, f.Uneven = tensor.String, nil, false
+		f.Nulls = slices.DeleteFunc(slices.Clone(f.Nulls), func(depth int) bool { return depth > 0 })
+	case f.open && !f.IsPlain():
+		return fmt.Errorf("field %.80q has no one dtype and rank, so it can have no nulls or uneven arrays; leave it out with --fields", f.Name)
 	case f.open:
 		f.DType, f.Shape = 0, nil
 	case f.asked != 0 || f.stated != 0:
@@ -180,35 +184,80 @@ func (f *field) settle() error {
 	case err != nil:
 		return fmt.Errorf("field %.80q: %w; correct it, choose a type with --dtype %.80q, or leave it out with --fields", f.Name, err, f.Name+"=string")
 	default:
-		f.DType = cmp.Or(dtype, tensor.Float64)
+		f.DType, f.Vacant = cmp.Or(dtype, tensor.Float64), dtype == 0
+	}
+	for _, depth := range f.Nulls {
+		if depth < len(f.Shape) {
+			f.Shape[depth] = format.Ragged // a null is an empty array
+		}
+	}
+	if size := int64(f.most) * int64(f.DType.Size()); size > maxLineSize {
+		return fmt.Errorf("field %.80q: %w", f.Name, &kv.LimitError{What: "value size", Size: size, Limit: maxLineSize})
 	}
 	return nil
 }
 
-// tensor returns the value on the current line.
-func (f *field) tensor() (tensor.Tensor, error) {
-	v := f.value
-	if !v.present {
-		return tensor.Tensor{}, errMissing
-	} else if f.opaque {
-		return tensor.Text(string(v.text)), nil
+// put sets the field and its companions from a line's value.
+func (f *field) put(v value, sample format.Sample) (err error) {
+	f.cell.Reset(&f.Column)
+	switch {
+	case f.opaque && v.text[0] != 'n':
+		f.cell.Data = append(f.cell.Data, v.text...)
+		f.cell.EndItem()
+	case f.IsPlain():
+		sample[f.Name], err = f.tensor(v)
+		return err
+	case v.dtype != 0 && len(v.shape) == len(f.Shape):
+		_, err = elements(v.text, func(token []byte) error { return f.append(f.DType, token) })
+		f.cell.Lists(0, v.shape)
+	default:
+		err = f.gather(v.text)
 	}
+	if err = cmp.Or(err, f.cell.Finish()); err != nil {
+		return err
+	}
+	return f.Put(&f.cell, sample)
+}
+
+// gather fills the cell from a value that may have nulls and uneven arrays.
+func (f *field) gather(text []byte) error {
+	return walk(text, func(depth, length int) error {
+		if depth >= len(f.Shape) {
+			return errDepth
+		}
+		f.cell.List(depth, length)
+		return nil
+	}, func(depth int, token []byte) error {
+		switch {
+		case token[0] == 'n' && depth <= len(f.Shape):
+			f.cell.Null(depth)
+			return nil
+		case depth != len(f.Shape):
+			return errDepth
+		}
+		return f.append(f.DType, token)
+	})
+}
+
+// tensor returns the value of a field that has no companions.
+func (f *field) tensor(v value) (tensor.Tensor, error) {
 	dtype := cmp.Or(f.DType, f.asked, v.dtype)
 	if dtype == 0 {
 		return tensor.Tensor{}, errors.New("it states no dtype, as it must where those of other lines differ")
 	}
-	f.buf.Reset()
-	shape, err := elements(v.text, func(token []byte) error { return f.append(dtype, token) })
-	if err != nil {
+	o, err := elements(v.text, func(token []byte) error { return f.append(dtype, token) })
+	switch {
+	case err != nil:
 		return tensor.Tensor{}, err
+	case v.dtype != 0:
+		o.shape = v.shape
+	case o.uneven:
+		return tensor.Tensor{}, errUneven
 	}
-	if v.dtype != 0 {
-		shape = v.shape
+	for len(o.shape) < len(f.Shape) { // the arrays inside an empty one
+		o.shape = append(o.shape, max(f.Shape[len(o.shape)], 0))
 	}
-	for len(shape) < len(f.Shape) { // the arrays inside an empty one
-		shape = append(shape, max(f.Shape[len(shape)], 0))
-	}
-	t, err := f.buf.Tensor(dtype, shape)
+	t, err := f.cell.Tensor(dtype, o.shape)
 	if err != nil {
 		return t, err
 	}
@@ -223,13 +272,13 @@ func (f *field) append(dtype tensor.DType, token []byte) (err error) {
 	}
 	switch dtype {
 	case tensor.String:
-		f.buf.Data = append(f.buf.Data, token...)
+		f.cell.Data = append(f.cell.Data, token...)
 	case tensor.Bytes:
-		f.buf.Data, err = base64.StdEncoding.AppendDecode(f.buf.Data, token)
+		f.cell.Data, err = base64.StdEncoding.AppendDecode(f.cell.Data, token)
 	default:
-		f.buf.Data, err = tensorjson.ParseNumber(f.buf.Data, dtype, token)
+		f.cell.Data, err = tensorjson.ParseNumber(f.cell.Data, dtype, token)
 		return err
 	}
-	f.buf.EndItem()
+	f.cell.EndItem()
 	return err
 }

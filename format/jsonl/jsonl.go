@@ -1,11 +1,12 @@
 // Package jsonl reads and writes JSON Lines: one object, which is one sample, on
-// each line.
+// each line. It also reads a file that is one JSON array of objects.
 //
 // Members are fields, objects inside them give dotted names, and arrays are
 // dimensions. Where plain JSON would lose a tensor's dtype or shape it is written
 // as {"dtype":"uint8","shape":[2],"data":[1,2]}, with flat data. Integers keep
-// all 64 bits, and "NaN", "Infinity" and "-Infinity" stand for those floats. A
-// null or a missing member is an error.
+// all 64 bits, and "NaN", "Infinity" and "-Infinity" stand for those floats.
+// Nulls, missing members and arrays of unequal arrays get companion fields, FIELD.valid
+// and FIELD.lengths, which [Write] turns back; [format.Notes] tells of them.
 //
 // [Open] reads the whole file once to settle the schema. A source holds one line
 // in memory. It is not safe for concurrent use, and each sample is valid until
@@ -13,44 +14,44 @@
 package jsonl
 
 import (
-	"bufio"
 	"bytes"
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 
 	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/format/tensor"
+	"github.com/larderdb/larder/internal/files/nested"
 	"github.com/larderdb/larder/internal/files/textfile"
-	"github.com/larderdb/larder/kv"
 )
-
-const maxLineSize = 256 << 20
 
 // ReadOptions say what to read. The zero value reads all.
 type ReadOptions struct {
-	// Fields names the fields to read. The others may hold anything, or be missing.
+	// Fields names the fields to read. The others may hold anything. An object's name
+	// stands for its members.
 	Fields []string
 	// DTypes gives the named fields a dtype instead of the one their values suggest.
 	DTypes map[string]tensor.DType
+	// MaskNulls lets integers and bools be null or missing too.
+	MaskNulls bool
 }
 
-// Sniff reports whether head starts like a line with a JSON object on it.
+// Sniff reports whether head starts like a line with a JSON object on it, or like
+// an array of objects.
 func Sniff(head []byte) bool {
 	rest, ok := bytes.CutPrefix(bytes.TrimLeft(head, "\ufeff \t\r\n"), []byte("{"))
-	return ok && bytes.HasPrefix(bytes.TrimLeft(rest, " \t"), []byte(`"`))
+	return ok && bytes.HasPrefix(bytes.TrimLeft(rest, " \t"), []byte(`"`)) || arrayStart.Match(head)
 }
 
 type source struct {
-	file *textfile.File
 	members
-	schema format.Schema
-
-	in     *bufio.Reader
-	line   int
-	read   int
-	buf    []byte
-	sample format.Sample
+	in       splitter
+	columns  []*nested.Column
+	schema   format.Schema
+	metadata map[string]string
+	read     int
+	sample   format.Sample
 }
 
 // Open opens a file, which may be gzipped.
@@ -59,113 +60,86 @@ func Open(path string, opts ReadOptions) (format.Source, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &source{file: file, members: members{opts: opts, byName: map[string]*member{}}, sample: format.Sample{}}
-	if err := s.survey(); err != nil {
+	s := &source{in: splitter{file: file}, members: members{opts: opts, byName: map[string]*field{}}, sample: format.Sample{}}
+	if err = s.survey(); err == nil {
+		err = s.settle()
+	}
+	if err != nil {
 		file.Close()
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return s, nil
 }
 
-// survey reads every line, to settle the schema.
-func (s *source) survey() (err error) {
-	if s.in, err = s.file.Text(); err != nil {
+// survey has the fields observe every line.
+func (s *source) survey() error {
+	if err := s.in.rewind(); err != nil {
 		return err
 	}
 	for {
 		if err := s.nextLine(); errors.Is(err, io.EOF) {
-			break
+			return s.in.rewind()
 		} else if err != nil {
 			return err
 		}
 		for _, f := range s.fields {
-			if err := f.observe(s.line); err != nil {
+			if err := f.observe(s.valueOf(f), s.in.line); err != nil && f.certain {
 				return s.fieldError(f, err)
+			} else if err != nil && f.err == nil {
+				f.err = s.fieldError(f, err)
 			}
 		}
-		s.rows++
+		if s.rows++; s.rows == 1 {
+			s.first = s.in.line
+		}
+		if err := s.checkDensity(); err != nil {
+			return fmt.Errorf("line %d: %w", s.in.line, err)
+		}
 	}
+}
+
+// settle makes the schema of what the survey found.
+func (s *source) settle() error {
 	if s.rows == 0 {
 		return errors.New("the file is empty: it has no lines of JSON")
 	}
 	if err := s.choose(); err != nil {
 		return err
 	}
-	for _, f := range s.fields {
+	for _, f := range s.chosen {
+		if f.err != nil {
+			return f.err
+		}
 		if err := f.settle(); err != nil {
 			return err
 		}
-		s.schema = append(s.schema, f.Field)
+		if err := f.CheckNulls(s.opts.MaskNulls); err != nil {
+			return err
+		}
+		s.columns = append(s.columns, &f.Column)
 	}
-	if err := s.schema.Validate(); err != nil {
-		return err
-	}
-	s.line = 0
-	s.in, err = s.file.Text()
-	return err
+	s.schema, s.metadata = nested.Schema(s.columns), map[string]string{}
+	nested.Describe(s.metadata, s.columns)
+	return s.schema.Validate()
 }
 
 func (s *source) fieldError(f *field, err error) error {
-	return fmt.Errorf("line %d: field %.80q: %w; correct it, or leave the field out with --fields", s.line, f.Name, err)
+	return fmt.Errorf("line %d: field %.80q: %w; correct it, or leave the field out with --fields", s.in.line, f.Name, err)
 }
 
-// nextLine parses the next line that is not blank into the fields' values.
+// nextLine parses the next object into the fields' values.
 func (s *source) nextLine() error {
-	for {
-		err := s.readLine()
-		if errors.Is(err, io.EOF) {
-			return err
-		}
-		// Files that were joined keep their byte-order marks.
-		text := bytes.Trim(s.buf, "\ufeff \t\r\n")
-		if err == nil && len(text) == 0 {
-			continue
-		}
-		for _, f := range s.fields {
-			f.value.present = false
-		}
-		if err == nil {
-			err = (&parser{text: text, set: s.set, asText: s.asText}).line()
-		}
-		if err != nil {
-			return fmt.Errorf("line %d: %w", s.line, err)
-		}
-		return nil
+	text, err := s.in.next()
+	if err != nil {
+		return err
 	}
-}
-
-// readLine reads up to LF, CR or CRLF.
-func (s *source) readLine() error {
-	s.buf = s.buf[:0]
-	s.line++
-	for {
-		if _, err := s.in.Peek(1); errors.Is(err, io.EOF) && len(s.buf) > 0 {
-			return nil
-		} else if err != nil {
-			return err
-		}
-		chunk, _ := s.in.Peek(s.in.Buffered())
-		if end := bytes.IndexByte(chunk, '\n'); end >= 0 {
-			chunk = chunk[:end+1]
-		}
-		if end := bytes.IndexByte(chunk, '\r'); end >= 0 {
-			chunk = chunk[:end+1]
-		}
-		if size := len(s.buf) + len(chunk); size > maxLineSize {
-			return &kv.LimitError{What: "line size", Size: int64(size), Limit: maxLineSize}
-		}
-		s.buf = append(s.buf, chunk...)
-		_, _ = s.in.Discard(len(chunk))
-		switch s.buf[len(s.buf)-1] {
-		case '\r':
-			if next, _ := s.in.Peek(1); string(next) == "\n" {
-				_, _ = s.in.Discard(1)
-			}
-			return nil
-		case '\n':
-			return nil
-		}
+	for _, f := range s.fields {
+		f.value.present = false
 	}
+	if err := (&parser{text: text, set: s.set, asText: s.asText}).line(); err != nil {
+		return fmt.Errorf("line %d: %w", s.in.line, err)
+	}
+	return nil
 }
 
 func (s *source) Next() (string, format.Sample, error) {
@@ -175,20 +149,29 @@ func (s *source) Next() (string, format.Sample, error) {
 	} else if end || err == nil && s.read == s.rows {
 		err = errors.New("the file changed while it was read")
 	}
-	for i := 0; i < len(s.fields) && err == nil; i++ {
-		f := s.fields[i]
-		if s.sample[f.Name], err = f.tensor(); err != nil {
+	for i := 0; i < len(s.chosen) && err == nil; i++ {
+		f := s.chosen[i]
+		if err = f.put(s.valueOf(f), s.sample); err != nil {
 			err = s.fieldError(f, err)
 		}
 	}
 	if err != nil {
-		return "", nil, fmt.Errorf("%s: %w", s.file.Name(), err)
+		return "", nil, fmt.Errorf("%s: %w", s.in.file.Name(), err)
 	}
 	s.read++
 	return "", s.sample, nil
 }
 
+func (s *source) Notes() []string {
+	notes := nested.Notes(s.columns)
+	if name := strings.ToLower(s.in.file.Name()); s.rows == 1 && !s.in.array && strings.HasSuffix(strings.TrimSuffix(name, ".gz"), ".json") {
+		notes = append(notes, `the file is one JSON object, so it is 1 record; for rows save an array of objects, as pandas' orient="records" does`)
+	}
+	return notes
+}
+
+func (s *source) Columns() []*nested.Column   { return s.columns }
 func (s *source) Schema() format.Schema       { return s.schema }
-func (s *source) Metadata() map[string]string { return nil }
+func (s *source) Metadata() map[string]string { return s.metadata }
 func (s *source) Len() int                    { return s.rows }
-func (s *source) Close() error                { return s.file.Close() }
+func (s *source) Close() error                { return s.in.file.Close() }

@@ -1,7 +1,7 @@
 package jsonl
 
 import (
-	"bytes"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -9,107 +9,144 @@ import (
 
 	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/format/tensor"
+	"github.com/larderdb/larder/internal/files/nested"
 	"github.com/larderdb/larder/internal/files/table"
 	"github.com/larderdb/larder/kv"
 )
 
-// member is a dotted name that some line has.
-type member struct {
-	field  *field // nil unless it is to be read
-	filled bool   // it has been more than an empty array
-	// An empty array may turn out to be one of objects, whose members are the fields.
-	parent    bool
-	parentRow int // the row that showed it
-}
-
 // members matches each line's names to fields.
+//
+// A name whose value is an array of objects is a field for a while too: its value is the
+// array with a null for each object. That, or a null or an empty array in its place, is
+// what a member inside has on a line that lacks it.
 type members struct {
 	opts   ReadOptions
-	byName map[string]*member
+	byName map[string]*field // nil for a name that is not needed
 	names  []string
 	fields []*field
-	rows   int // how many were surveyed
+	chosen []*field // those that are read
+	// rows counts the lines that were surveyed, and first is the number of the first.
+	rows, first int
+	// given and lacking count the fields' values on those lines.
+	given, lacking int
 }
 
 func (m *members) asText(name []byte) bool { return m.opts.DTypes[string(name)] == tensor.String }
 
 // set takes a value of the current line.
-func (m *members) set(name []byte, v value) (err error) {
-	empty := v.dtype == 0 && v.text[0] == '[' && len(bytes.Trim(v.text[1:], " \t")) == 1
-	hollow := empty || v.dtype == 0 && v.text[0] == 'n'
-	e := m.byName[string(name)]
-	if e == nil {
-		if e, err = m.add(string(name), hollow); e == nil {
+func (m *members) set(name []byte, steps []step, v value) (err error) {
+	f, known := m.byName[string(name)]
+	if !known {
+		if f, err = m.add(string(name), steps); err != nil {
 			return err
 		}
 	}
-	e.filled = e.filled || !empty
-	switch f := e.field; {
-	case e.parent && !hollow && len(m.opts.Fields) == 0:
-		return fmt.Errorf("field %.80q holds objects on other lines, but not here", name)
-	case e.parent && hollow:
-		for _, f := range m.fields {
-			if strings.HasPrefix(f.Name, string(name)+".") {
-				f.value, f.value.present = v, true
-			}
-		}
-	case f != nil && f.value.present:
+	if f == nil {
+		return nil
+	}
+	if f.value.present {
 		return fmt.Errorf("field %.80q appears twice", name)
-	case f != nil:
-		f.value, f.value.present = v, true
+	}
+	f.value, f.value.present = v, true
+	return nil
+}
+
+// add notes a new name, and returns its field if it is needed.
+func (m *members) add(name string, steps []step) (*field, error) {
+	related := func(wanted string) bool {
+		return strings.HasPrefix(name+".", wanted+".") || strings.HasPrefix(wanted, name+".")
+	}
+	needed := len(m.opts.Fields) == 0 || slices.ContainsFunc(m.opts.Fields, related)
+	if len(m.names) >= format.MaxFields && !needed {
+		return nil, nil
+	} else if len(m.fields) >= format.MaxFields {
+		return nil, &kv.LimitError{What: "field count", Size: format.MaxFields + 1, Limit: format.MaxFields}
+	}
+	m.names, m.byName[name] = append(m.names, name), nil
+	if !needed {
+		return nil, nil
+	}
+	f := &field{asked: m.opts.DTypes[name], certain: len(m.opts.Fields) == 0 || slices.Contains(m.opts.Fields, name)}
+	f.Name, f.Path = name, pathOf(name, steps)
+	for _, s := range slices.Backward(steps) {
+		f.outer = append(f.outer, name[:s.end])
+	}
+	// The lines so far lacked it, so it has had the values of what is around it.
+	if outer := m.around(f, func(g *field) bool { return !g.deep }); outer != nil {
+		f.Shape, f.Uneven, f.Nulls = slices.Clone(outer.Shape), outer.Uneven, outer.Nulls
+		f.NullRows, f.FirstNull = outer.NullRows, outer.FirstNull
+	} else if m.rows > 0 {
+		f.Nulls, f.NullRows, f.FirstNull = []int{0}, m.rows, fmt.Sprintf("line %d", m.first)
+	}
+	m.fields, m.byName[name] = append(m.fields, f), f
+	return f, nil
+}
+
+// pathOf returns a member's nested.Column.Path.
+func pathOf(name string, steps []step) (path []string) {
+	start := 0
+	for _, s := range steps {
+		path = append(path, nested.Member+name[start:s.end])
+		if start = s.end + 1; s.list {
+			path = append(path, nested.List)
+		}
+	}
+	if len(path) == 0 {
+		return nil
+	}
+	return append(path, nested.Member+name[start:])
+}
+
+// around returns the innermost field around f that passes a test, or nil.
+func (m *members) around(f *field, test func(*field) bool) *field {
+	for _, name := range f.outer {
+		if g := m.byName[name]; g != nil && test(g) {
+			return g
+		}
 	}
 	return nil
 }
 
-// add notes a new name. It returns nil if there is no room for one that is not needed.
-func (m *members) add(name string, hollow bool) (*member, error) {
-	wanted := len(m.opts.Fields) == 0 || slices.Contains(m.opts.Fields, name)
-	if len(m.names) >= format.MaxFields && len(m.opts.Fields) == 0 {
-		return nil, &kv.LimitError{What: "field count", Size: format.MaxFields + 1, Limit: format.MaxFields}
-	} else if len(m.names) >= format.MaxFields && !wanted {
-		return nil, nil
+// valueOf returns what the current line holds for a field.
+func (m *members) valueOf(f *field) value {
+	if f.value.present {
+		m.given++
+		return f.value
 	}
-	e := &member{parentRow: -1}
-	m.names, m.byName[name] = append(m.names, name), e
-	if m.rows > 0 && hollow {
-		e.parent = slices.ContainsFunc(m.fields, func(f *field) bool { return strings.HasPrefix(f.Name, name+".") })
+	m.lacking++
+	if outer := m.around(f, func(g *field) bool { return g.value.present && isHollow(g.value.text) }); outer != nil {
+		return outer.value
 	}
-	if e.parent || !wanted {
-		return e, nil
-	}
-	e.field = &field{Field: format.Field{Name: name}, asked: m.opts.DTypes[name]}
-	if m.rows > 0 {
-		if !m.adopt(name) {
-			return nil, fmt.Errorf("field %.80q is missing from the lines before; choose the fields that all lines have with --fields", name)
-		}
-		e.field.lines, e.field.Shape = m.rows, []int{0}
-	}
-	m.fields = append(m.fields, e.field)
-	return e, nil
+	return value{text: null}
 }
 
-// adopt reports whether a new name lies inside what earlier lines had as an empty array.
-func (m *members) adopt(name string) bool {
-	for end := strings.LastIndexByte(name, '.'); end >= 0; end = strings.LastIndexByte(name[:end], '.') {
-		if e := m.byName[name[:end]]; e != nil && !e.filled && (!e.parent || e.parentRow == m.rows) {
-			m.fields = slices.DeleteFunc(m.fields, func(f *field) bool { return f == e.field })
-			*e = member{parent: true, parentRow: m.rows}
-			return true
-		}
+// checkDensity refuses lines whose names are data, which would make a huge table of nulls.
+func (m *members) checkDensity() error {
+	const leastLacking, lackingPerGiven = 1 << 24, 100
+	if m.lacking > leastLacking && m.lacking/lackingPerGiven > m.given {
+		return errors.New("the lines have hardly any members in common, so almost every value would be null; " +
+			"choose some with --fields, or keep an object as JSON text with --dtype FIELD=string")
 	}
-	return false
+	return nil
 }
 
-// choose puts the fields in the order asked for.
+// choose leaves the fields that were asked for, in that order.
 func (m *members) choose() error {
-	names := slices.DeleteFunc(slices.Clone(m.names), func(name string) bool { return m.byName[name].parent })
+	holders := map[string]bool{}
+	for _, f := range m.fields {
+		for _, name := range f.outer {
+			if g := m.byName[name]; g != nil && !g.deep && !g.opaque {
+				holders[name] = true
+			}
+		}
+	}
+	names := slices.DeleteFunc(slices.Clone(m.names), func(name string) bool { return holders[name] })
 	if _, err := table.Select(names, slices.Sorted(maps.Keys(m.opts.DTypes))); err != nil {
 		return err
 	}
-	chosen, err := table.Select(names, m.opts.Fields)
-	m.fields = nil
+	chosen, err := table.Select(names, nested.Owners(names, m.opts.Fields))
 	for _, i := range chosen {
-		m.fields = append(m.fields, m.byName[names[i]].field)
+		m.chosen = append(m.chosen, m.byName[names[i]])
 	}
 	return err
 }

@@ -13,7 +13,16 @@ import (
 	"github.com/larderdb/larder/kv"
 )
 
-const maxDepth = 256
+// spaces is JSON's white space.
+const spaces = " \t\r\n"
+
+func isSpace(b byte) bool { return b == ' ' || b == '\t' || b == '\r' || b == '\n' }
+
+// step is an object around a member.
+type step struct {
+	end  int  // where the object's name ends in the member's
+	list bool // it is one of an array
+}
 
 // value is what one line holds for a field. It points into the line.
 type value struct {
@@ -29,7 +38,8 @@ type parser struct {
 	text   []byte
 	at     int
 	name   []byte
-	set    func(name []byte, v value) error
+	steps  []step
+	set    func(name []byte, steps []step, v value) error
 	asText func(name []byte) bool // whether the caller wants a member's JSON as it is
 }
 
@@ -38,7 +48,7 @@ func (p *parser) line() error {
 	case !utf8.Valid(p.text):
 		return errors.New("the text is not UTF-8, as JSON must be")
 	case string(p.text) == "{" || p.text[0] == '[':
-		return errors.New("each line must hold one whole JSON object, not an array or an indented document; `jq -c` converts those")
+		return errors.New("the file must have one whole JSON object on each line, or be one array of objects; `jq -c` converts other documents")
 	case bytes.HasPrefix(p.text, []byte("```")):
 		return errors.New("remove the Markdown code fence around the lines")
 	}
@@ -61,7 +71,7 @@ func (p *parser) expected(what string) error {
 // peek returns the next byte after white space, or 0.
 func (p *parser) peek() byte {
 	for ; p.at < len(p.text); p.at++ {
-		if b := p.text[p.at]; b != ' ' && b != '\t' {
+		if b := p.text[p.at]; !isSpace(b) {
 			return b
 		}
 	}
@@ -118,9 +128,9 @@ func (p *parser) object(depth int, member func(key []byte) error) error {
 
 // fields gives each member of an object to its field.
 func (p *parser) fields(depth int) error {
-	prefix := len(p.name)
+	prefix, around := len(p.name), len(p.steps)
 	return p.object(depth, func(key []byte) (err error) {
-		p.name = append(p.name[:prefix], key...)
+		p.name, p.steps = append(p.name[:prefix], key...), p.steps[:around]
 		if len(p.name) > format.MaxNameSize {
 			return &kv.LimitError{What: "field name size", Size: int64(len(p.name)), Limit: format.MaxNameSize}
 		}
@@ -133,6 +143,7 @@ func (p *parser) fields(depth int) error {
 		if v.dtype == 0 && (p.peek() != '{' || p.asText(p.name)) {
 			v.text, err = p.skip(depth + 1)
 		} else if v.dtype == 0 {
+			p.steps = append(p.steps, step{end: len(p.name)})
 			p.name = append(p.name, '.')
 			return p.fields(depth + 1)
 		}
@@ -142,64 +153,8 @@ func (p *parser) fields(depth int) error {
 		if v.dtype == 0 && isObjects(v.text) && !p.asText(p.name) {
 			return p.columns(v.text, depth+1)
 		}
-		return p.set(p.name, v)
+		return p.set(p.name, p.steps, v)
 	})
-}
-
-func isObjects(text []byte) bool {
-	return text[0] == '[' && bytes.HasPrefix(bytes.TrimLeft(text[1:], " \t"), []byte("{"))
-}
-
-// columns turns an array of objects into an array for each of their members. A
-// member that some objects lack is null.
-func (p *parser) columns(text []byte, depth int) error {
-	type column struct {
-		name string
-		text []byte
-		n    int
-	}
-	var (
-		columns []*column
-		byName  = map[string]*column{}
-		objects int
-	)
-	inner := parser{text: text, asText: p.asText, set: func(name []byte, v value) error {
-		c := byName[string(name)]
-		if c == nil {
-			if len(columns) == format.MaxFields {
-				return &kv.LimitError{What: "field count", Size: format.MaxFields + 1, Limit: format.MaxFields}
-			}
-			c = &column{name: string(name), text: []byte("[")}
-			columns, byName[c.name] = append(columns, c), c
-		}
-		if c.n > objects {
-			return fmt.Errorf("field %.80q appears twice", name)
-		} else if v.dtype != 0 {
-			return fmt.Errorf("field %.80q is a typed tensor inside an array, which cannot be read", name)
-		} else if c.n == objects {
-			c.text, c.n = append(append(c.text, v.text...), ','), c.n+1
-		}
-		return nil
-	}}
-	err := inner.list("[]", depth, func() error {
-		inner.name = append(append(inner.name[:0], p.name...), '.')
-		err := inner.fields(depth + 1)
-		objects++
-		return err
-	})
-	if err != nil {
-		return fmt.Errorf("in the array %.80q: %w; --dtype %.80q keeps it as JSON text", p.name, err, string(p.name)+"=string")
-	}
-	for _, c := range columns {
-		v := value{text: []byte("null")}
-		if c.n == objects {
-			v.text = append(c.text[:len(c.text)-1], ']')
-		}
-		if err := p.set([]byte(c.name), v); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 var errUntyped = errors.New("not a typed tensor")
@@ -287,7 +242,7 @@ func (p *parser) scalar() ([]byte, error) {
 	return nil, p.expected("a value")
 }
 
-var endsToken = [256]bool{',': true, ']': true, '}': true, ' ': true, '\t': true}
+var endsToken = [256]bool{',': true, ']': true, '}': true, ' ': true, '\t': true, '\r': true, '\n': true}
 
 func isNumber(s []byte) bool {
 	digits := func() int {

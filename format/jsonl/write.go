@@ -9,6 +9,7 @@ import (
 
 	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/format/tensor"
+	"github.com/larderdb/larder/internal/files/nested"
 	"github.com/larderdb/larder/internal/files/saveopts"
 	"github.com/larderdb/larder/internal/files/table"
 	"github.com/larderdb/larder/internal/files/tensorjson"
@@ -23,13 +24,16 @@ func Write(w io.Writer, src format.Source, opts format.Options) error {
 		return err
 	}
 	out := bufio.NewWriterSize(w, min(cmp.Or(opts.ChunkSize, 64<<10), 64<<20))
-	schema := src.Schema()
-	var line []byte
-	err = table.Each(src, opts, func(row []tensor.Tensor) (err error) {
+	columns := nested.Columns(src.Schema(), table.Metadata(src, opts))
+	var (
+		line []byte
+		cell nested.Cell
+	)
+	err = table.EachSample(src, opts, func(sample format.Sample) (err error) {
 		line = append(line[:0], '{')
-		for i, f := range schema {
+		for _, f := range columns {
 			line = append(tensorjson.AppendString(line, []byte(f.Name)), ':')
-			if line, err = appendValue(line, f, row[i]); err != nil {
+			if line, err = appendColumn(line, f, sample, &cell); err != nil {
 				return err
 			}
 			if line = append(line, ','); len(line) >= maxLineSize {
@@ -44,6 +48,46 @@ func Write(w io.Writer, src format.Source, opts format.Options) error {
 		return err
 	}
 	return out.Flush()
+}
+
+// appendColumn appends a column's value, as plain JSON if it has nulls or may be uneven.
+func appendColumn(dst []byte, c *nested.Column, sample format.Sample, cell *nested.Cell) ([]byte, error) {
+	if c.IsPlain() {
+		return appendValue(dst, c.Field, sample[c.Name])
+	}
+	if err := c.Get(sample, cell); err != nil {
+		return nil, err
+	}
+	if !c.Uneven && !cell.HasNulls() {
+		return appendValue(dst, c.Field, sample[c.Name])
+	}
+	if _, err := cell.DropFillers(); err != nil {
+		return nil, err
+	}
+	values := cell.Values.Reshape(cell.Values.Len())
+	next := make([]int, len(cell.Nulls)) // the position of the next entry at each depth
+	var entry func(depth int)
+	entry = func(depth int) {
+		position := next[depth]
+		next[depth]++
+		switch {
+		case cell.IsNull(depth, position):
+			dst = append(dst, null...)
+		case depth == len(cell.Lengths):
+			dst = tensorjson.AppendElement(dst, c.DType, values.Row(position).Bytes())
+		default:
+			dst = append(dst, '[')
+			for i := range cell.Lengths[depth][position] {
+				if i > 0 {
+					dst = append(dst, ',')
+				}
+				entry(depth + 1)
+			}
+			dst = append(dst, ']')
+		}
+	}
+	entry(0)
+	return dst, nil
 }
 
 // appendValue appends plain JSON if that reads back as the same tensor.

@@ -4,9 +4,12 @@ import (
 	"bytes"
 	"context"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"io"
+	"slices"
 
+	"github.com/apache/arrow-go/v18/parquet/metadata"
 	"github.com/apache/thrift/lib/go/thrift"
 
 	"github.com/larderdb/larder/internal/files/arrowconv"
@@ -14,23 +17,67 @@ import (
 )
 
 // The members of FileMetaData and SchemaElement, as parquet.thrift numbers them.
-const schemaMember, childrenMember = 2, 5
+const schemaMember, childrenMember, logicalTypeMember = 2, 5, 10
 
-// verifyFooter checks that the schema's elements make a tree. The library allocates
-// for a group's children before it looks for them, and running out of memory cannot
-// be recovered from. A footer that does not parse is left for the library to report.
-func verifyFooter(r io.ReaderAt, size int64) error {
-	var length [4]byte
-	_, _ = r.ReadAt(length[:], size-8)
-	n := int64(binary.LittleEndian.Uint32(length[:]))
-	if n > size-8 {
-		return nil
+// lastLogicalType is the last member of the union LogicalType that the library knows.
+const lastLogicalType = 18
+
+// readFooter returns the metadata at the end of a file.
+func readFooter(r io.ReaderAt, size int64) (*metadata.FileMetaData, error) {
+	var tail [8]byte // the footer's length, and the magic number
+	if _, err := r.ReadAt(tail[:], max(size-8, 0)); err != nil {
+		return nil, err
+	}
+	n := int64(binary.LittleEndian.Uint32(tail[:]))
+	if string(tail[4:]) != "PAR1" || n > size-8 {
+		return nil, errors.New("the file does not end in a footer's length and PAR1")
 	}
 	footer := make([]byte, n)
 	if _, err := r.ReadAt(footer, size-8-n); err != nil {
-		return err
+		return nil, err
 	}
-	children := childCounts(footer)
+	children, unknown := scanSchema(footer)
+	if err := verifyTree(children); err != nil {
+		return nil, err
+	}
+	// The format asks readers to ignore a logical type that they do not know.
+	for _, span := range slices.Backward(unknown) {
+		footer = slices.Delete(footer, span[0], span[1])
+	}
+	return metadata.NewFileMetaData(footer, nil)
+}
+
+// int96AsBytes returns the footer with INT96 columns declared as bytes, which are encoded
+// alike. The library reads such timestamps only in the years 1677 to 2262.
+func int96AsBytes(footer *metadata.FileMetaData) (*metadata.FileMetaData, error) {
+	const int96, fixedBytes = 3, 7 // of the enum Type
+	found := false
+	for _, element := range footer.FileMetaData.Schema {
+		if element.Type != nil && *element.Type == int96 {
+			*element.Type, element.TypeLength, found = fixedBytes, new(int32(arrowconv.Int96Size)), true
+		}
+	}
+	if !found {
+		return footer, nil
+	}
+	for _, group := range footer.RowGroups {
+		for _, chunk := range group.Columns {
+			if chunk.MetaData.Type == int96 {
+				chunk.MetaData.Type = fixedBytes
+			}
+		}
+	}
+	data, err := footer.Serialize(context.Background())
+	if err != nil {
+		return nil, err
+	}
+	return metadata.NewFileMetaData(data, nil)
+}
+
+// verifyTree checks that the schema's elements, with so many children each, make a tree.
+// The library allocates for a group's children before it looks for them, and running out
+// of memory cannot be recovered from.
+func verifyTree(children []int) error {
 	var open []int // how many children each enclosing group still has to come
 	for i, count := range children {
 		if count > len(children)-1-i {
@@ -49,39 +96,63 @@ func verifyFooter(r io.ReaderAt, size int64) error {
 	return nil
 }
 
-// childCounts returns each schema element's number of children, as far as the footer parses.
-func childCounts(footer []byte) (counts []int) {
-	ctx := context.Background()
-	in := thrift.NewTCompactProtocolConf(&thrift.TMemoryBuffer{Buffer: bytes.NewBuffer(footer)}, nil)
-	_ = readStruct(ctx, in, schemaMember, thrift.LIST, func() error {
-		_, n, err := in.ReadListBegin(ctx)
-		for counts = nil; err == nil && len(counts) < n; {
-			var count int32
-			err = readStruct(ctx, in, childrenMember, thrift.I32, func() (err error) {
+// scanSchema returns each schema element's number of children, and the spans of the footer
+// that hold unknown logical types. A footer that does not parse is left for the library
+// to report.
+func scanSchema(footer []byte) (children []int, unknown [][2]int) {
+	ctx, rest := context.Background(), bytes.NewBuffer(footer)
+	in := thrift.NewTCompactProtocolConf(&thrift.TMemoryBuffer{Buffer: rest}, nil)
+	offset := func() int { return len(footer) - rest.Len() }
+	element := func() error {
+		var count int32
+		start := offset() // of the member
+		err := readStruct(ctx, in, func(id int16, kind thrift.TType) (err error) {
+			switch {
+			case id == childrenMember && kind == thrift.I32:
 				count, err = in.ReadI32(ctx)
-				return err
-			})
-			counts = append(counts, int(count))
+			case id == logicalTypeMember && kind == thrift.STRUCT:
+				known := false
+				err = readStruct(ctx, in, func(id int16, kind thrift.TType) error {
+					known = id <= lastLogicalType
+					return in.Skip(ctx, kind)
+				})
+				if !known {
+					unknown = append(unknown, [2]int{start, offset()})
+				}
+			default:
+				err = in.Skip(ctx, kind)
+			}
+			start = offset()
+			return err
+		})
+		children = append(children, int(count))
+		return err
+	}
+	_ = readStruct(ctx, in, func(id int16, kind thrift.TType) error {
+		if id != schemaMember || kind != thrift.LIST {
+			return in.Skip(ctx, kind)
+		}
+		_, n, err := in.ReadListBegin(ctx)
+		for children = nil; err == nil && len(children) < n; {
+			err = element()
 		}
 		return err
 	})
-	return counts
+	return children, unknown
 }
 
-// readStruct has read take one member of a struct, and skips the others.
-func readStruct(ctx context.Context, in thrift.TProtocol, member int16, kind thrift.TType, read func() error) error {
+// readStruct has read take or skip each member of a struct.
+func readStruct(ctx context.Context, in thrift.TProtocol, read func(id int16, kind thrift.TType) error) error {
 	_, err := in.ReadStructBegin(ctx)
 	for err == nil {
-		var found thrift.TType
+		var kind thrift.TType
 		var id int16
-		switch _, found, id, err = in.ReadFieldBegin(ctx); {
+		switch _, kind, id, err = in.ReadFieldBegin(ctx); {
 		case err != nil:
-		case found == thrift.STOP:
+		case kind == thrift.STOP:
 			return in.ReadStructEnd(ctx)
-		case id == member && found == kind:
-			err = read()
 		default:
-			err = in.Skip(ctx, found)
+			err = read(id, kind)
 		}
 	}
 	return err

@@ -2,7 +2,9 @@
 //
 // A row is a sample and a column is a field. Lists are dimensions, the members
 // of a struct are fields with dotted names, and a field of fixed shape is a
-// column that Arrow's libraries read as a fixed-shape tensor. A null is an error.
+// column that Arrow's libraries read as a fixed-shape tensor. Nulls and lists of
+// unequal lists get companion fields, FIELD.valid and FIELD.lengths, which [Write] turns
+// back; [format.Notes] tells of them.
 //
 // A source holds a page of each column in memory, however large a row group is.
 // It is not safe for concurrent use, and each sample is valid until the next is
@@ -11,8 +13,8 @@ package parquet
 
 import (
 	"bytes"
-	"context"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"io"
 	"math"
@@ -21,16 +23,17 @@ import (
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 	"github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/file"
+	"github.com/apache/arrow-go/v18/parquet/metadata"
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 
 	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/internal/files/arrayio"
 	"github.com/larderdb/larder/internal/files/arrowconv"
 	"github.com/larderdb/larder/internal/files/filetype"
+	"github.com/larderdb/larder/kv"
 )
 
 const (
@@ -42,8 +45,11 @@ const (
 
 // ReadOptions say what to read. The zero value reads all.
 type ReadOptions struct {
-	// Fields names the fields to read. The others may be of any type, and null.
+	// Fields names the fields to read. The others may be of any type. A struct's
+	// name stands for its members.
 	Fields []string
+	// MaskNulls lets integers and bools be null too.
+	MaskNulls bool
 }
 
 // Sniff reports whether head starts a Parquet file.
@@ -52,7 +58,8 @@ func Sniff(head []byte) bool {
 	return len(head) > 4 && string(head[:4]) == "PAR1" && head[4] < ' ' && !strings.Contains("\t\r\n", string(head[4:5]))
 }
 
-// Open opens a Parquet file.
+// Open opens a Parquet file. To settle the schema, it reads the columns that may have
+// nulls or uneven lists.
 func Open(path string, opts ReadOptions) (format.Source, error) {
 	f, _, err := arrayio.OpenRegular(path)
 	if err != nil {
@@ -76,10 +83,7 @@ func open(f *os.File, opts ReadOptions) (_ format.Source, err error) {
 	props := parquet.NewReaderProperties(limit)
 	props.BufferedStreamEnabled, props.PageStreamingEnabled = true, true
 	props.MaxCompressedPageSize, props.MaxUncompressedPageSize = info.Size(), min(int64(limit), math.MaxInt32)
-	var pages *file.Reader
-	if err = verifyFooter(f, info.Size()); err == nil {
-		pages, err = file.NewParquetReader(f, file.WithReadProps(props))
-	}
+	footer, err := readFooter(f, info.Size())
 	if err != nil {
 		head, _ := io.ReadAll(io.NewSectionReader(f, 0, filetype.HeadSize))
 		if !bytes.HasPrefix(head, []byte("PAR")) { // PAR1, or PARE if it is encrypted
@@ -87,41 +91,80 @@ func open(f *os.File, opts ReadOptions) (_ format.Source, err error) {
 		}
 		return nil, fmt.Errorf("the footer cannot be read, so the file is truncated, damaged or encrypted: %w", err)
 	}
-	metadata := map[string]string{}
-	for _, pair := range pages.MetaData().KeyValueMetadata() {
-		metadata[pair.Key] = pair.GetValue()
+	out := arrowconv.File{Path: f.Name(), Metadata: map[string]string{}, Limit: limit, Closer: f}
+	for _, pair := range footer.KeyValueMetadata() {
+		out.Metadata[pair.Key] = pair.GetValue()
 	}
-	// The library is kept from seeing the writer's Arrow schema: it would refuse
-	// the whole file for one type that it lacks, and lose what is said of nested ones.
-	pages.MetaData().FileMetaData.KeyValueMetadata = nil
-	r := &reader{limit: limit, rows: 1}
-	if r.file, err = pqarrow.NewFileReader(pages, pqarrow.ArrowReadProperties{BatchSize: readRows}, limit); err != nil {
-		return nil, err
-	}
-	schema, err := r.file.Schema()
-	if err != nil {
-		return nil, err
-	}
-	declared := schema
-	if text, ok := metadata[schemaKey]; ok {
-		if declared, err = parseSchema(text); err != nil {
-			return nil, fmt.Errorf("the Arrow schema in the footer: %w", err)
-		}
-		if !slices.EqualFunc(schema.Fields(), declared.Fields(), func(a, b arrow.Field) bool { return a.Name == b.Name }) {
-			declared = schema // another program changed the columns and kept the footer
-		}
-		delete(metadata, schemaKey)
-	}
-	rows := int64(0)
-	for _, group := range pages.MetaData().RowGroups {
-		if rows += group.NumRows; group.NumRows < 0 || rows < 0 {
+	for _, group := range footer.RowGroups {
+		if out.Rows += int(group.NumRows); group.NumRows < 0 || out.Rows < 0 {
 			return nil, fmt.Errorf("a row group has %d rows", group.NumRows)
 		}
 	}
-	return arrowconv.NewSource(arrowconv.File{
-		Path: f.Name(), Schema: schema, Declared: declared, Metadata: metadata,
-		Rows: int(rows), Limit: limit, Read: r.read, Closer: f,
-	}, opts.Fields)
+
+	// The library is kept from seeing the writer's Arrow schema: it would refuse
+	// the whole file for one type that it lacks, and lose what is said of nested ones.
+	footer.FileMetaData.KeyValueMetadata = nil
+	if out.Declared, err = pqarrow.FromParquet(footer.Schema, &pqarrow.ArrowReadProperties{}, nil); err != nil {
+		return nil, err
+	}
+	if text, ok := out.Metadata[schemaKey]; ok {
+		delete(out.Metadata, schemaKey)
+		switch declared, err := parseSchema(text); {
+		case errors.Is(err, kv.ErrTooLarge):
+			return nil, fmt.Errorf("the Arrow schema in the footer: %w", err)
+		case err != nil:
+			out.Notes = append(out.Notes, fmt.Sprintf("the Arrow schema in the footer cannot be read (%v), so the columns have Parquet's own types: a 128-bit integer is 16 bytes, and a tensor a list; --fields can leave one out", err))
+		case slices.EqualFunc(out.Declared.Fields(), declared.Fields(), func(a, b arrow.Field) bool { return a.Name == b.Name }):
+			out.Declared = declared // unless another program changed the columns and kept the footer
+		}
+	}
+
+	if footer, err = int96AsBytes(footer); err != nil {
+		return nil, err
+	}
+	footer.SetSourceFileSize(info.Size())
+	pages, err := file.NewParquetReader(f, file.WithReadProps(props), file.WithMetadata(footer))
+	if err != nil {
+		return nil, err
+	}
+	columns, err := pqarrow.NewFileReader(pages, pqarrow.ArrowReadProperties{BatchSize: readRows}, limit)
+	if err != nil {
+		return nil, err
+	}
+	if out.Schema, err = columns.Schema(); err != nil {
+		return nil, err
+	}
+	out.HasNoNulls = func(column int) bool { return hasNoNulls(footer, &columns.Manifest.Fields[column]) }
+	out.Scan = func(wanted []int) arrowconv.Batches {
+		r := &reader{raw: f, file: columns, wanted: wanted, limit: limit, rows: 1}
+		return r.read
+	}
+	return arrowconv.NewSource(out, arrowconv.Options(opts))
+}
+
+// hasNoNulls reports whether the footer rules out nulls anywhere in a column.
+func hasNoNulls(footer *metadata.FileMetaData, column *pqarrow.SchemaField) bool {
+	for _, leaf := range leavesOf(column) {
+		for _, group := range footer.RowGroups {
+			stats := group.Columns[leaf].MetaData.Statistics
+			counted := stats != nil && stats.NullCount != nil && *stats.NullCount == 0
+			if !counted && footer.Schema.Column(leaf).MaxDefinitionLevel() > 0 {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// leavesOf returns the numbers of the Parquet columns that hold an Arrow column.
+func leavesOf(f *pqarrow.SchemaField) (leaves []int) {
+	if len(f.Children) == 0 && f.IsLeaf() {
+		return []int{f.ColIndex}
+	}
+	for i := range f.Children {
+		leaves = append(leaves, leavesOf(&f.Children[i])...)
+	}
+	return leaves
 }
 
 func parseSchema(text string) (*arrow.Schema, error) {
@@ -138,88 +181,4 @@ func parseSchema(text string) (*arrow.Schema, error) {
 		return nil, err
 	}
 	return stream.Schema(), nil
-}
-
-// reader decodes a few rows at a time, one row group after another.
-type reader struct {
-	file    *pqarrow.FileReader
-	limit   arrowconv.Limit
-	group   int // the next row group
-	left    int64
-	rows    int64 // how many to read next
-	most    int64 // how many the row group's sizes allow
-	columns []*pqarrow.ColumnReader
-	batch   []arrow.Array
-}
-
-func (r *reader) read(columns []int) ([]arrow.Array, error) {
-	for _, a := range r.batch {
-		a.Release()
-	}
-	r.batch = r.batch[:0]
-	for r.left == 0 {
-		if err := r.nextGroup(columns); err != nil {
-			return nil, err
-		}
-	}
-	rows, size := min(r.rows, r.most, r.left), uint64(1)
-	for _, column := range r.columns {
-		chunks, err := column.NextBatch(rows)
-		if err != nil {
-			return nil, fmt.Errorf("column %q: %w", column.Field().Name, err)
-		}
-		if int64(chunks.Len()) != rows {
-			return nil, fmt.Errorf("column %q is damaged: it ends before its row group does", column.Field().Name)
-		}
-		a := chunks.Chunk(0)
-		if len(chunks.Chunks()) == 1 {
-			a.Retain()
-		} else if a, err = array.Concatenate(chunks.Chunks(), r.limit); err != nil {
-			return nil, err
-		}
-		chunks.Release()
-		r.batch, size = append(r.batch, a), size+a.Data().SizeInBytes()
-	}
-	// The footer cannot tell how large a dictionary's values grow, so reads start
-	// small and follow what they find.
-	r.left -= rows
-	r.rows = max(1, min(4*r.rows, readRows, rows*readSize/int64(size)))
-	return r.batch, nil
-}
-
-func (r *reader) nextGroup(columns []int) error {
-	for _, column := range r.columns {
-		column.Release()
-	}
-	r.columns = r.columns[:0]
-	footer := r.file.ParquetReader().MetaData()
-	if r.group == len(footer.RowGroups) {
-		return io.EOF
-	}
-	group := footer.RowGroups[r.group]
-	if r.group++; group.NumRows == 0 {
-		return nil
-	}
-	leaves, size := map[int]bool{}, 1.0
-	var include func(f *pqarrow.SchemaField)
-	include = func(f *pqarrow.SchemaField) {
-		if len(f.Children) == 0 && f.IsLeaf() {
-			chunk := group.Columns[f.ColIndex].MetaData
-			leaves[f.ColIndex] = true
-			size += max(float64(chunk.TotalUncompressedSize), 8*float64(chunk.NumValues))
-		}
-		for i := range f.Children {
-			include(&f.Children[i])
-		}
-	}
-	for _, i := range columns {
-		include(&r.file.Manifest.Fields[i])
-		column, err := r.file.GetFieldReader(context.Background(), i, leaves, []int{r.group - 1})
-		if err != nil {
-			return fmt.Errorf("column %q: %w", r.file.Manifest.Fields[i].Field.Name, err)
-		}
-		r.columns = append(r.columns, column)
-	}
-	r.left, r.most = group.NumRows, int64(max(1, min(readRows, readSize*float64(group.NumRows)/size)))
-	return nil
 }

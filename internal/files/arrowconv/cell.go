@@ -1,8 +1,10 @@
 package arrowconv
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
+	"math"
 	"math/big"
 	"slices"
 
@@ -11,96 +13,151 @@ import (
 
 	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/format/tensor"
-	"github.com/larderdb/larder/internal/files/table"
+	"github.com/larderdb/larder/internal/files/nested"
 	"github.com/larderdb/larder/kv"
 )
 
-var errNull = errors.New("it holds a null, which no tensor can; fill or drop the nulls first")
-
-// cell reads a leaf's tensor from one row after another.
+// cell reads a leaf's part of one row after another.
 type cell struct {
 	leaf
-	shape []int
-	buf   table.Buffer
-	limit int
+	nested.Cell
+	gathered nested.Column // what Cell is filled for: the leaf's, in the dtype that is stored
+	limit    int
+	coarse   bool // an INT96 timestamp lies outside the range of nanoseconds
 }
 
-func (c *cell) read(column arrow.Array, row int) (tensor.Tensor, error) {
-	c.buf.Reset()
-	c.shape = append(c.shape[:0], c.lists...)
-	if err := c.gather(column, row, row+1, c.members, 0); err != nil {
-		return tensor.Tensor{}, err
+func newCell(l leaf, limit int) *cell {
+	c := &cell{leaf: l, gathered: l.Column, limit: limit}
+	c.gathered.DType = l.stored
+	if l.IsPresence() && len(l.Shape) > 0 {
+		c.Shape = []int{format.Ragged}
 	}
-	for i, d := range c.shape {
-		c.shape[i] = max(d, 0) // the lists inside an empty one
+	return c
+}
+
+// read fills the Cell from a row.
+func (c *cell) read(column arrow.Array, row int) error {
+	c.Reset(&c.gathered)
+	return c.gather(column, row, row+1, c.members, 0)
+}
+
+// put sets the fields of the row that was read.
+func (c *cell) put(sample format.Sample) (err error) {
+	if err := c.Finish(); err != nil {
+		return err
 	}
-	if c.tensor != nil {
-		c.shape = append(c.shape[:len(c.shape)-1], c.tensor.Shape...)
-	}
-	t, err := c.buf.Tensor(c.stored, c.shape)
-	if err != nil {
-		return t, err
+	if c.IsPresence() {
+		if sample[c.Name] = c.Values; len(c.Shape) == 0 {
+			sample[c.Name] = c.Values.Reshape()
+		}
+		return nil
 	}
 	if c.tensor != nil && !slices.IsSorted(c.tensor.Permutation) {
-		axes := make([]int, len(c.shape))
-		outer := len(axes) - len(c.tensor.Shape)
-		for i := range axes {
-			if axes[i] = i; i >= outer {
-				axes[i] = outer + c.tensor.Permutation[i-outer]
-			}
+		if len(c.Cell.Nulls[len(c.Shape)]) > 0 {
+			return errors.New("a tensor with a permutation has a null element")
 		}
-		t = t.Transpose(axes...).Clone()
+		axes := []int{0}
+		for _, axis := range c.tensor.Permutation {
+			axes = append(axes, axis+1)
+		}
+		tensors := c.Entries(len(c.lists) - 1)
+		c.Values = c.Values.Reshape(slices.Concat([]int{tensors}, c.tensor.Shape)...).Transpose(axes...).Clone()
 	}
-	return t.Convert(c.field.DType)
+	if c.Values, err = c.Values.Convert(c.DType); err != nil {
+		return err
+	}
+	return c.Put(&c.Cell, sample)
 }
 
-// gather appends the values under entries from to to of a, which is inside depth lists.
+// gather adds entries from to to of a, which is inside depth lists.
 func (c *cell) gather(a arrow.Array, from, to int, members []int, depth int) error {
 	if from < 0 || from > to || to > a.Len() {
 		return fmt.Errorf("entries %d to %d are outside an array of %d", from, to, a.Len())
 	}
-	if a.NullN() != 0 {
-		for i := from; i < to; i++ {
-			if a.IsNull(i) || a.DataType().ID() == arrow.NULL {
-				return errNull
-			}
-		}
+	if !hasOwnNulls(a) {
+		return c.gatherValid(a, from, to, members, depth)
 	}
-	var entry func(i int) error
+	return c.each(from, to, func(i int) error {
+		if a.DataType().ID() != arrow.NULL && a.IsValid(i) {
+			return c.gatherValid(a, i, i+1, members, depth)
+		}
+		if size, _ := tensor.Count(c.fillerShape(depth)); size > c.limit/8 {
+			return &kv.LimitError{What: "list length", Size: int64(size), Limit: int64(c.limit / 8)}
+		}
+		c.Null(depth)
+		return nil
+	})
+}
+
+// fillerShape returns the lengths that the lists under a null are given.
+func (c *cell) fillerShape(depth int) []int {
+	shape := c.gathered.Shape[depth:]
+	if ragged := slices.Index(shape, format.Ragged); ragged >= 0 {
+		return shape[:ragged]
+	}
+	return shape
+}
+
+func hasOwnNulls(a arrow.Array) bool { return a.NullN() != 0 || a.DataType().ID() == arrow.NULL }
+
+// gatherValid is gather for entries that a does not call null.
+func (c *cell) gatherValid(a arrow.Array, from, to int, members []int, depth int) error {
 	switch a := a.(type) {
 	case array.ExtensionArray:
 		return c.gather(a.Storage(), from, to, members, depth)
 	case *array.Struct:
-		return c.gather(a.Field(members[0]), from, to, members[1:], depth)
+		if len(members) > 0 {
+			return c.gather(a.Field(members[0]), from, to, members[1:], depth)
+		}
+		return c.each(from, to, func(int) error { // the struct's own mask
+			c.Data = append(c.Data, 1)
+			return nil
+		})
 	case *array.Dictionary:
-		entry = func(i int) error {
+		return c.each(from, to, func(i int) error {
 			at := a.GetValueIndex(i)
 			return c.gather(a.Dictionary(), at, at+1, members, depth)
-		}
+		})
 	case *array.RunEndEncoded:
-		entry = func(i int) error {
+		return c.each(from, to, func(i int) error {
 			at := a.GetPhysicalIndex(i)
 			return c.gather(a.Values(), at, at+1, members, depth)
-		}
+		})
 	case array.ListLike:
-		entry = func(i int) error {
-			start, end := a.ValueOffsets(i)
-			if n := int(end - start); c.shape[depth] == format.Ragged {
-				c.shape[depth] = n
-			} else if c.shape[depth] != n {
-				return fmt.Errorf("it has lists of %d and of %d elements, but a tensor's rows have one length; pad them", c.shape[depth], n)
-			}
-			return c.gather(a.ListValues(), int(start), int(end), members, depth+1)
-		}
-	default:
-		if size := c.stored.Size(); from < to && size > 0 && c.stored != tensor.Bool {
-			data := a.Data()
-			values := slices.Clip(data.Buffers()[1].Bytes())
-			c.buf.Data = append(c.buf.Data, values[(data.Offset()+from)*size:(data.Offset()+to)*size]...)
-			return nil
-		}
-		entry = func(i int) error { return c.appendValue(a, i) }
+		return c.each(from, to, func(i int) error { return c.gatherList(a, i, members, depth) })
 	}
+	if size := c.stored.Size(); from < to && size > 0 && c.stored != tensor.Bool && !c.int96 {
+		data := a.Data()
+		values := slices.Clip(data.Buffers()[1].Bytes())
+		c.Data = append(c.Data, values[(data.Offset()+from)*size:(data.Offset()+to)*size]...)
+		return nil
+	}
+	return c.each(from, to, func(i int) error { return c.appendValue(a, i) })
+}
+
+func (c *cell) gatherList(a array.ListLike, i int, members []int, depth int) error {
+	start, end := a.ValueOffsets(i)
+	n := int(end - start)
+	if want := c.lists[depth]; want != format.Ragged && want != n {
+		return fmt.Errorf("it has a list of %d elements, but its type says %d", n, want)
+	}
+	inner := depth + 1
+	if c.tensor != nil && inner == len(c.lists) {
+		inner = len(c.gathered.Shape) // one list holds all of a tensor's dimensions
+	}
+	if err := c.gather(a.ListValues(), int(start), int(end), members, inner); err != nil {
+		return err
+	}
+	if c.tensor != nil && depth+1 == len(c.lists) {
+		c.Lists(depth, c.gathered.Shape[depth:])
+	} else {
+		c.List(depth, n)
+	}
+	return nil
+}
+
+// each calls entry for from up to to, within the limit on a value.
+func (c *cell) each(from, to int, entry func(i int) error) error {
 	if to-from > c.limit {
 		return &kv.LimitError{What: "list length", Size: int64(to - from), Limit: int64(c.limit)}
 	}
@@ -108,11 +165,33 @@ func (c *cell) gather(a arrow.Array, from, to int, members []int, depth int) err
 		if err := entry(i); err != nil {
 			return err
 		}
-		if size := c.buf.Size(); size > c.limit {
+		if size := c.Size(); size > c.limit {
 			return &kv.LimitError{What: "value size", Size: int64(size), Limit: int64(c.limit)}
 		}
 	}
 	return nil
+}
+
+// Int96Size is the size of a timestamp that Spark writes to Parquet: the nanoseconds of
+// the day in 8 bytes, and the Julian day in 4.
+const Int96Size = 12
+
+// appendInt96 appends nanoseconds since 1970, or microseconds once the cell is coarse.
+func (c *cell) appendInt96(raw []byte) {
+	const (
+		unixDay   = 2440588 // the Julian day of 1970-01-01
+		dayMicros = 86400 * 1_000_000
+	)
+	nanos := int64(binary.LittleEndian.Uint64(raw))
+	days := int64(int32(binary.LittleEndian.Uint32(raw[8:]))) - unixDay
+	value := days*dayMicros + nanos/1000
+	if value >= math.MaxInt64/1000 || value <= math.MinInt64/1000 {
+		c.coarse = true
+	}
+	if !c.coarse {
+		value = value*1000 + nanos%1000
+	}
+	c.Data = binary.LittleEndian.AppendUint64(c.Data, uint64(value))
 }
 
 // appendValue appends a value that cannot be copied as it lies in memory.
@@ -124,12 +203,16 @@ func (c *cell) appendValue(a arrow.Array, i int) error {
 		if a.Value(i) {
 			b = 1
 		}
-		c.buf.Data = append(c.buf.Data, b)
+		c.Data = append(c.Data, b)
 		return nil
 	case interface{ Value(int) string }:
-		c.buf.Data = append(c.buf.Data, a.Value(i)...)
+		c.Data = append(c.Data, a.Value(i)...)
 	case interface{ Value(int) []byte }:
-		c.buf.Data = append(c.buf.Data, a.Value(i)...)
+		if c.int96 {
+			c.appendInt96(a.Value(i))
+			return nil
+		}
+		c.Data = append(c.Data, a.Value(i)...)
 	case *array.Decimal32:
 		unscaled = big.NewInt(int64(a.Value(i)))
 	case *array.Decimal64:
@@ -142,9 +225,9 @@ func (c *cell) appendValue(a arrow.Array, i int) error {
 		return fmt.Errorf("no dtype holds the type %v", a.DataType())
 	}
 	if unscaled != nil {
-		c.buf.Data = appendDecimal(c.buf.Data, unscaled, int(a.DataType().(arrow.DecimalType).GetScale()))
+		c.Data = appendDecimal(c.Data, unscaled, int(a.DataType().(arrow.DecimalType).GetScale()))
 	}
-	c.buf.EndItem()
+	c.EndItem()
 	return nil
 }
 

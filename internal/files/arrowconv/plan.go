@@ -6,12 +6,14 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 
 	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/format/tensor"
+	"github.com/larderdb/larder/internal/files/nested"
 	"github.com/larderdb/larder/kv"
 )
 
@@ -35,19 +37,21 @@ type tensorType struct {
 
 // leaf is one field: the way from a column down to values, through structs and lists.
 type leaf struct {
-	field   format.Field
+	nested.Column
 	column  int
 	members []int // the member to take at each struct
 	lists   []int // the length at each list, or Ragged
+	fixed   []int // the lengths that Hugging Face's array type gives the lists to come
 	tensor  *tensorType
 	values  arrow.DataType
-	stored  tensor.DType // the dtype of values, which field may narrow
+	stored  tensor.DType // the dtype of values, which the Column may narrow
 	either  bool         // one of a file's bytes and path, of which Hugging Face may leave one null
+	int96   bool         // a timestamp of 12 bytes, as Spark writes to Parquet
 	err     error        // why the field cannot be read
 }
 
 var dtypes = map[arrow.Type]tensor.DType{
-	arrow.BOOL: tensor.Bool, arrow.NULL: tensor.Bool,
+	arrow.BOOL: tensor.Bool, arrow.NULL: tensor.Float64,
 	arrow.INT8: tensor.Int8, arrow.INT16: tensor.Int16, arrow.INT32: tensor.Int32, arrow.INT64: tensor.Int64,
 	arrow.UINT8: tensor.Uint8, arrow.UINT16: tensor.Uint16, arrow.UINT32: tensor.Uint32, arrow.UINT64: tensor.Uint64,
 	arrow.FLOAT16: tensor.Float16, arrow.FLOAT32: tensor.Float32, arrow.FLOAT64: tensor.Float64,
@@ -88,58 +92,110 @@ func (l leaf) leaves(out []leaf, t arrow.DataType, declared arrow.Field) []leaf 
 	}
 	switch t := plain(t).(type) {
 	case *arrow.StructType:
-		other, ok := plain(declared.Type).(*arrow.StructType)
-		if !ok || other.NumFields() != t.NumFields() {
-			other = t
-		}
-		_, hasBytes := t.FieldIdx("bytes")
-		_, hasPath := t.FieldIdx("path")
-		for i, member := range t.Fields() {
-			child := l
-			child.field.Name += "." + member.Name
-			child.members = append(slices.Clip(l.members), i)
-			child.either = hasBytes && hasPath && t.NumFields() == 2 && len(l.lists) == 0
-			out = child.leaves(out, member.Type, other.Field(i))
-		}
-		return out
+		return l.structLeaves(out, t, declared)
 	case arrow.ListLikeType:
-		other, ok := plain(declared.Type).(arrow.ListLikeType)
-		if !ok {
-			other = t
-		}
-		length := format.Ragged
-		if fixed, ok := other.(*arrow.FixedSizeListType); ok {
-			length = int(fixed.Len())
-		}
-		l.lists = append(slices.Clip(l.lists), length)
-		if l.tensor != nil {
-			l.err = fmt.Errorf("a tensor's elements are of type %v", t)
-		} else if name, meta := extension(declared); name == tensorExtension {
-			l.tensor, l.err = parseTensorType(meta, length)
-		}
-		return l.leaves(out, t.Elem(), other.ElemField())
+		return l.listLeaves(out, t, declared)
 	default:
-		l.values, l.stored = t, max(dtypes[t.ID()], standIns[t.ID()])
-		if was := plain(declared.Type); t.ID() == arrow.INT64 && was.ID() == arrow.DURATION {
-			l.values = was
-		} else if l.stored == tensor.Bytes && dtypes[was.ID()] == tensor.String { // Parquet's JSON
-			l.stored = tensor.String
-		} else if now, ok := t.(*arrow.TimestampType); ok {
-			if was, ok := was.(*arrow.TimestampType); ok {
-				l.values = &arrow.TimestampType{Unit: now.Unit, TimeZone: was.TimeZone}
-			}
-		}
-		if l.stored == 0 {
-			l.err = fmt.Errorf("no dtype holds the type %v", t)
-		}
-		l.field.DType, l.field.Shape = l.stored, l.lists
-		if l.tensor != nil {
-			l.field.Shape = slices.Clone(l.lists[:len(l.lists)-1])
-			for _, axis := range l.tensor.Permutation {
-				l.field.Shape = append(l.field.Shape, l.tensor.Shape[axis])
-			}
-		}
+		l.settle(t, plain(declared.Type))
 		return append(out, l)
+	}
+}
+
+// namedLeaves is leaves for a column or a member, about which Write may have left a note.
+func (l leaf) namedLeaves(out []leaf, name string, t arrow.DataType, declared arrow.Field) []leaf {
+	first := len(out)
+	l.Path = append(slices.Clip(l.Path), nested.Member+name)
+	if out = l.leaves(out, t, declared); len(out) == first+1 {
+		out[first].restore(declared)
+	}
+	return out
+}
+
+// structLeaves appends the members' leaves, and then one for the struct's own mask.
+func (l leaf) structLeaves(out []leaf, t *arrow.StructType, declared arrow.Field) []leaf {
+	other, ok := plain(declared.Type).(*arrow.StructType)
+	if !ok || other.NumFields() != t.NumFields() {
+		other = t
+	}
+	_, hasBytes := t.FieldIdx("bytes")
+	_, hasPath := t.FieldIdx("path")
+	for i, member := range t.Fields() {
+		child := l
+		child.Name += "." + member.Name
+		child.members = append(slices.Clip(l.members), i)
+		child.either = hasBytes && hasPath && t.NumFields() == 2 && len(l.lists) == 0
+		out = child.namedLeaves(out, member.Name, member.Type, other.Field(i))
+	}
+	if _, taken := t.FieldIdx(nested.MaskSuffix[1:]); taken || t.NumFields() == 0 {
+		return out
+	}
+	l.Name += nested.MaskSuffix
+	l.Path = append(slices.Clip(l.Path), nested.Presence)
+	l.DType, l.stored, l.values, l.either = tensor.Bool, tensor.Bool, t, false
+	l.Shape = slices.Repeat([]int{format.Ragged}, len(l.lists))
+	return append(out, l)
+}
+
+func (l leaf) listLeaves(out []leaf, t arrow.ListLikeType, declared arrow.Field) []leaf {
+	other, ok := plain(declared.Type).(arrow.ListLikeType)
+	if !ok {
+		other = t
+	}
+	name, meta := extension(declared)
+	if strings.HasPrefix(name, hubArrayPrefix) {
+		l.fixed = hubArrayShape(meta)
+	}
+	length := format.Ragged
+	if fixed, ok := other.(*arrow.FixedSizeListType); ok {
+		length = int(fixed.Len())
+	} else if len(l.fixed) > 0 {
+		length, l.fixed = l.fixed[0], l.fixed[1:]
+	}
+	l.lists = append(slices.Clip(l.lists), length)
+	step := nested.List
+	if t.ID() == arrow.MAP {
+		step = nested.Map
+	}
+	l.Path = append(slices.Clip(l.Path), step)
+	if l.tensor != nil {
+		l.err = fmt.Errorf("a tensor's elements are of type %v", t)
+	} else if name == tensorExtension {
+		l.tensor, l.err = parseTensorType(meta, length)
+	}
+	return l.leaves(out, t.Elem(), other.ElemField())
+}
+
+// settle gives the leaf its dtype and shape, from the type of its values and the type
+// that they were declared with.
+func (l *leaf) settle(t, was arrow.DataType) {
+	l.values, l.stored = t, max(dtypes[t.ID()], standIns[t.ID()])
+	wasTime, _ := was.(*arrow.TimestampType)
+	switch now, isTime := t.(*arrow.TimestampType); {
+	case t.ID() == arrow.INT64 && was.ID() == arrow.DURATION:
+		l.values = was
+	case l.stored == tensor.Bytes && dtypes[was.ID()] == tensor.String: // Parquet's JSON
+		l.stored = tensor.String
+	case isTime && wasTime != nil:
+		l.values = &arrow.TimestampType{Unit: now.Unit, TimeZone: wasTime.TimeZone}
+	case wasTime != nil && arrow.TypeEqual(t, &arrow.FixedSizeBinaryType{ByteWidth: Int96Size}):
+		l.values = &arrow.TimestampType{Unit: arrow.Nanosecond, TimeZone: wasTime.TimeZone}
+		l.stored, l.int96 = tensor.Int64, true
+	case l.stored == 0:
+		l.err = fmt.Errorf("no dtype holds the type %v", t)
+	}
+	l.DType, l.Shape = l.stored, slices.Clone(l.lists)
+	if l.tensor != nil {
+		l.Shape = l.Shape[:len(l.lists)-1]
+		for _, axis := range l.tensor.Permutation {
+			l.Shape = append(l.Shape, l.tensor.Shape[axis])
+		}
+	}
+	// The shape tells of the lists inside the last member.
+	for !strings.HasPrefix(l.Path[len(l.Path)-1], nested.Member) {
+		l.Path = l.Path[:len(l.Path)-1]
+	}
+	if len(l.Path) == 1 {
+		l.Path = nil
 	}
 }
 
@@ -185,12 +241,12 @@ func (l *leaf) restore(declared arrow.Field) {
 		return
 	}
 	if was.DType == tensor.BFloat16 && l.stored == tensor.Float32 {
-		l.field.DType = tensor.BFloat16
+		l.DType = tensor.BFloat16
 	}
-	if l.tensor == nil && len(was.Shape) == len(l.lists) {
+	if l.tensor == nil && len(was.Shape) == len(l.Shape) {
 		for i, d := range was.Shape {
 			if d == 0 {
-				l.lists[i] = 0
+				l.Shape[i] = 0
 			}
 		}
 	}

@@ -1,16 +1,21 @@
 package arrowconv
 
 import (
+	"cmp"
 	"encoding/base64"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"slices"
 	"unicode/utf8"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/larderdb/larder/format"
+	"github.com/larderdb/larder/format/tensor"
+	"github.com/larderdb/larder/internal/files/nested"
 	"github.com/larderdb/larder/internal/files/table"
 	"github.com/larderdb/larder/kv"
 )
@@ -18,76 +23,171 @@ import (
 // File is an open file of Arrow columns.
 type File struct {
 	Path string
-	// Schema describes the arrays that Read returns. Declared is the schema that
+	// Schema describes the arrays that Scan gives. Declared is the schema that
 	// the file's writer began with, which may say more.
 	Schema, Declared *arrow.Schema
 	Metadata         map[string]string
 	// Rows is the number of rows, or -1.
 	Rows  int
 	Limit Limit
-	// Read returns the next rows of the numbered columns, which are the same in
-	// each call, and then io.EOF. The arrays are valid until the next call.
-	Read func(columns []int) ([]arrow.Array, error)
+	// Scan starts at the first row of the numbered columns.
+	Scan func(columns []int) Batches
+	// HasNoNulls, if set, reports whether the file's statistics rule out nulls in a column.
+	HasNoNulls func(column int) bool
+	// Notes are those of the file as a whole.
+	Notes []string
 	io.Closer
 }
 
+// Batches returns the next rows, and then io.EOF. The arrays are valid until the next call.
+type Batches func() ([]arrow.Array, error)
+
+// Options say what to read of a File.
+type Options struct {
+	Fields    []string
+	MaskNulls bool
+}
+
+// rows walks some cells through a file.
+type rows struct {
+	cells   []*cell
+	slots   []int // where each cell's column is in a batch
+	next    Batches
+	batch   []arrow.Array
+	at, row int // the next row, in the batch and in the file
+}
+
+func newRows(file File, cells []*cell) *rows {
+	r := &rows{cells: cells}
+	var columns []int
+	slots := map[int]int{}
+	for _, c := range cells {
+		if _, ok := slots[c.column]; !ok {
+			slots[c.column], columns = len(columns), append(columns, c.column)
+		}
+		r.slots = append(r.slots, slots[c.column])
+	}
+	if len(columns) == 0 {
+		columns = []int{0} // to count the rows
+	}
+	r.next = file.Scan(columns)
+	return r
+}
+
+// fill reads on until the batch has a row left.
+func (r *rows) fill() (err error) {
+	for r.batch == nil || r.at >= r.batch[0].Len() {
+		r.batch, r.at = nil, 0
+		if r.batch, err = r.next(); err != nil {
+			return err
+		}
+		for _, a := range r.batch {
+			if a.Len() != r.batch[0].Len() {
+				return errors.New("the columns have different lengths")
+			}
+		}
+	}
+	return nil
+}
+
 type source struct {
+	*rows
 	file     File
+	columns  []*nested.Column
+	index    *rangeIndex // if it is a field
 	schema   format.Schema
 	metadata map[string]string
-	columns  []int
-	cells    []*cell
-	absent   []*cell // left out for being null, as they must then be in every row
-	batch    []arrow.Array
-	at, row  int // the next row, in the batch and in the file
+	notes    []string
 	sample   format.Sample
 	err      error
 }
 
-// NewSource returns the named fields of the file's rows, or all.
-func NewSource(file File, fields []string) (_ format.Source, err error) {
+// NewSource returns the named fields of the file's rows, or all. It first reads the
+// columns that may have nulls or uneven lists, to settle the schema.
+func NewSource(file File, opts Options) (_ format.Source, err error) {
 	defer Recover(&err)
-	var leaves []leaf
-	for i, f := range file.Schema.Fields() {
-		l, first := leaf{field: format.Field{Name: f.Name}, column: i}, len(leaves)
-		if f.Name == "" {
-			l.field.Name = fmt.Sprintf("column_%d", i+1)
-		}
-		if leaves = l.leaves(leaves, f.Type, file.Declared.Field(i)); len(leaves) == first+1 {
-			leaves[first].restore(file.Declared.Field(i))
-		}
-	}
-	names := make([]string, len(leaves))
-	for i, l := range leaves {
-		names[i] = l.field.Name
-	}
-	chosen, err := table.Select(names, fields)
+	s := &source{file: file, metadata: textOf(file.Metadata), notes: file.Notes, sample: format.Sample{}}
+	cells, err := s.choose(opts.Fields)
 	if err != nil {
 		return nil, err
 	}
-	s := &source{file: file, metadata: textOf(file.Metadata), sample: format.Sample{}}
-	slots := map[int]int{}
-	for _, i := range chosen {
-		l := leaves[i]
-		if l.err != nil {
-			return nil, fmt.Errorf("column %q: %w; leave it out with --fields", l.field.Name, l.err)
-		}
-		if _, ok := slots[l.column]; !ok {
-			slots[l.column], s.columns = len(s.columns), append(s.columns, l.column)
-		}
-		l.column = slots[l.column]
-		s.cells = append(s.cells, &cell{leaf: l, limit: min(int(file.Limit), kv.MaxValueSize)})
-		if standIns[l.values.ID()] != 0 {
-			s.metadata[typePrefix+l.field.Name] = l.values.String()
+	if cells, err = s.survey(cells, opts); err != nil {
+		return nil, err
+	}
+	for _, c := range cells {
+		s.columns = append(s.columns, &c.Column)
+		if standIns[c.values.ID()] != 0 {
+			s.metadata[typePrefix+c.Name] = c.values.String()
 		}
 	}
-	if len(fields) == 0 && slices.ContainsFunc(s.cells, func(c *cell) bool { return c.either }) {
-		s.dropAbsent()
+	if s.index != nil {
+		s.columns = append(s.columns, &nested.Column{Field: format.Field{Name: s.index.Name, DType: tensor.Int64}})
 	}
-	for _, c := range s.cells {
-		s.schema = append(s.schema, c.field)
-	}
+	nested.Describe(s.metadata, s.columns)
+	s.rows, s.schema = newRows(file, cells), nested.Schema(s.columns)
+	s.notes = append(s.notes, nested.Notes(s.columns)...)
 	return s, s.schema.Validate()
+}
+
+// choose returns a cell for each leaf that is asked for.
+func (s *source) choose(fields []string) (cells []*cell, err error) {
+	var leaves []leaf
+	for i, f := range s.file.Schema.Fields() {
+		l := leaf{column: i}
+		l.Name = cmp.Or(f.Name, fmt.Sprintf("column_%d", i+1))
+		leaves = l.namedLeaves(leaves, l.Name, f.Type, s.file.Declared.Field(i))
+	}
+	var names []string
+	for _, l := range leaves {
+		names = append(names, l.Name)
+	}
+	index := pandasIndex(s.file)
+	if index != nil && !slices.Contains(names, index.Name) {
+		names = append(names, index.Name)
+	}
+	chosen, err := table.Select(names, nested.Owners(names, fields))
+	if missing, ok := errors.AsType[*table.MissingError](err); ok {
+		for i, l := range slices.Backward(leaves) {
+			if l.IsPresence() { // it may never be a field
+				missing.Have = slices.Delete(missing.Have, i, i+1)
+			}
+		}
+	}
+	for _, i := range chosen {
+		switch {
+		case i == len(leaves):
+			s.index = index
+		case leaves[i].err != nil:
+			return nil, fmt.Errorf("column %q: %w; leave it out with --fields", names[i], leaves[i].err)
+		default:
+			cells = append(cells, newCell(leaves[i], min(int(s.file.Limit), kv.MaxValueSize)))
+		}
+	}
+	return cells, err
+}
+
+// rangeIndex is an index that pandas saves as metadata, and not as a column.
+type rangeIndex struct {
+	Kind, Name        string
+	Start, Stop, Step int64
+}
+
+// pandasIndex returns the file's range index, if it has a name and still fits the rows.
+func pandasIndex(file File) *rangeIndex {
+	var pandas struct {
+		Indexes []rangeIndex `json:"index_columns"`
+	}
+	if json.Unmarshal([]byte(file.Metadata["pandas"]), &pandas) != nil || len(pandas.Indexes) != 1 {
+		return nil // other indexes are columns
+	}
+	index := &pandas.Indexes[0]
+	if index.Kind != "range" || index.Name == "" || index.Step == 0 {
+		return nil
+	}
+	if rows := math.Ceil(float64(index.Stop-index.Start) / float64(index.Step)); file.Rows >= 0 && rows != float64(file.Rows) {
+		return nil
+	}
+	return index
 }
 
 // textOf returns the metadata that describes the data, all as UTF-8. What
@@ -105,77 +205,37 @@ func textOf(metadata map[string]string) map[string]string {
 	return text
 }
 
-// dropAbsent leaves out the path of an embedded file, or the bytes of a linked
-// one, if the first row has the one and not the other.
-func (s *source) dropAbsent() {
-	if s.err = s.fill(); s.err != nil {
-		return
-	}
-	for i := 0; i+1 < len(s.cells); i++ {
-		if !s.cells[i].either || !s.cells[i+1].either {
-			continue
-		}
-		if first, second := s.isNull(s.cells[i]), s.isNull(s.cells[i+1]); first == second {
-			i++
-		} else {
-			drop := i
-			if second {
-				drop++
-			}
-			s.absent = append(s.absent, s.cells[drop])
-			s.cells = slices.Delete(s.cells, drop, drop+1)
-		}
-	}
-}
-
-func (s *source) isNull(c *cell) bool {
-	_, err := c.read(s.batch[c.column], s.at)
-	return errors.Is(err, errNull)
-}
-
-// fill reads on until the batch has a row left.
-func (s *source) fill() (err error) {
+func (s *source) advance() (err error) {
 	defer Recover(&err)
-	for s.batch == nil || s.at >= s.batch[0].Len() {
-		s.batch, s.at = nil, 0
-		if s.batch, err = s.file.Read(s.columns); err != nil {
-			if err == io.EOF && s.file.Rows >= 0 && s.row != s.file.Rows { //nolint:errorlint // a wrapped EOF is a failure
-				return fmt.Errorf("the file says that it has %d rows, but has %d", s.file.Rows, s.row)
-			}
-			return err
-		}
-		for _, a := range s.batch {
-			if a.Len() != s.batch[0].Len() {
-				return errors.New("the columns have different lengths")
-			}
-		}
-	}
-	return nil
-}
-
-func (s *source) next() (err error) {
-	defer Recover(&err)
-	if err := s.fill(); err != nil {
+	err = s.fill()
+	if err == io.EOF && s.file.Rows >= 0 && s.row != s.file.Rows { //nolint:errorlint // a wrapped EOF is a failure
+		return fmt.Errorf("the file says that it has %d rows, but has %d", s.file.Rows, s.row)
+	} else if err != nil {
 		return err
 	}
-	for _, c := range s.cells {
-		if s.sample[c.field.Name], err = c.read(s.batch[c.column], s.at); err != nil {
-			return fmt.Errorf("column %q: %w, or leave the column out with --fields", c.field.Name, err)
+	for i, c := range s.cells {
+		if err = c.read(s.batch[s.slots[i]], s.at); err == nil {
+			err = c.put(s.sample)
+		}
+		if err != nil {
+			return c.explain(err)
 		}
 	}
-	for _, c := range s.absent {
-		if !s.isNull(c) {
-			return fmt.Errorf("column %q is null in earlier rows only; leave it out with --fields", c.field.Name)
-		}
+	if s.index != nil {
+		s.sample[s.index.Name] = tensor.Scalar(s.index.Start + s.index.Step*int64(s.row))
 	}
 	s.at++
 	s.row++
 	return nil
 }
 
+func (c *cell) explain(err error) error {
+	return fmt.Errorf("column %q: %w; --fields can leave it out", c.Name, err)
+}
+
 func (s *source) Next() (string, format.Sample, error) {
 	if s.err == nil {
-		s.err = s.next()
+		s.err = s.advance()
 	}
 	switch s.err {
 	case nil:
@@ -188,6 +248,8 @@ func (s *source) Next() (string, format.Sample, error) {
 
 func (s *source) Schema() format.Schema       { return s.schema }
 func (s *source) Metadata() map[string]string { return s.metadata }
+func (s *source) Notes() []string             { return s.notes }
+func (s *source) Columns() []*nested.Column   { return s.columns }
 func (s *source) Len() int                    { return s.file.Rows }
 
 func (s *source) Close() error {

@@ -49,6 +49,9 @@ func Verify(r io.ReaderAt, size int64) error {
 		if length(off) == -1 { // old streams lack this marker
 			off += 4
 		}
+		if length(off) == 0 && off+4 < size { // the end of a stream, which another may follow
+			return off + 4, nil
+		}
 		b := read(off+4, length(off))
 		if len(b) == 0 {
 			return 0, nil

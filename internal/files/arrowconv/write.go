@@ -1,20 +1,18 @@
 package arrowconv
 
 import (
-	"encoding/json"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/bitutil"
-	"github.com/apache/arrow-go/v18/arrow/ipc"
-	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/format/tensor"
+	"github.com/larderdb/larder/internal/files/nested"
 	"github.com/larderdb/larder/internal/files/saveopts"
 	"github.com/larderdb/larder/internal/files/table"
 	"github.com/larderdb/larder/kv"
@@ -37,13 +35,20 @@ type Encoder struct {
 	src     format.Source
 	opts    format.Options
 	columns []*column
+	root    node
 }
 
 // column gathers one field's rows in Arrow's layout.
 type column struct {
-	field format.Field
-	flat  bool      // a fixed-shape tensor: one list holds all of the dimensions
+	*nested.Column
+	values  arrow.DataType
+	flat    bool    // a fixed-shape tensor: one list holds all of the dimensions
+	sibling *column // an earlier one that lies in the same lists, if any
+	shared  int     // how many lists they share
+
+	cell  nested.Cell
 	lists [][]int32 // for each dimension, where each list ends
+	nulls [][]int   // for each depth, which entries are null
 	items []int32   // where each string ends
 	data  []byte
 	count int
@@ -57,30 +62,46 @@ func NewEncoder(src format.Source, opts format.Options) (*Encoder, error) {
 	}
 	e := &Encoder{src: src, opts: opts}
 	metadata := table.Metadata(src, opts)
-	var fields []arrow.Field
-	for _, f := range src.Schema() {
-		if f.IsOpen() {
-			return nil, fmt.Errorf("field %q has no one dtype and rank, as a column must; export it with --whole to an array format, or to JSON Lines", f.Name)
+	columns := nested.Columns(src.Schema(), metadata)
+	for _, described := range columns {
+		if err := checkField(described.Field); err != nil {
+			return nil, err
 		}
-		size := 1
-		for _, d := range f.Shape {
-			size *= max(d, 1)
+		c := &column{Column: described, values: arrowTypes[described.DType]}
+		if t := timeType(metadata[typePrefix+c.Name]); t != nil && standIns[t.ID()] == c.DType {
+			c.values = t
+			delete(metadata, typePrefix+c.Name)
 		}
-		if size > math.MaxInt32 {
-			return nil, fmt.Errorf("field %q: %w", f.Name, &kv.LimitError{What: "element count", Size: int64(size), Limit: math.MaxInt32})
-		}
-		c := &column{field: f, flat: len(f.Shape) > 0 && slices.Min(f.Shape) > 0 && !f.DType.IsVariable()}
-		values := arrowTypes[f.DType]
-		if t := timeType(metadata[typePrefix+f.Name]); t != nil && standIns[t.ID()] == f.DType {
-			values = t
-			delete(metadata, typePrefix+f.Name)
-		}
-		fields, e.columns = append(fields, c.arrowField(values, size)), append(e.columns, c)
+		e.columns = append(e.columns, c)
 	}
-	delete(metadata, "ARROW:schema")
+	e.root.plant(e.columns, metadata)
+	hub := HubFeatures(metadata)
+	var fields []arrow.Field
+	for _, n := range e.root.children {
+		feature, known := hub[n.name()]
+		fields = append(fields, n.arrowField(0, layout{lists: opts.TensorLists || known, hub: feature}))
+	}
+	if opts.TensorLists {
+		describeClasses(metadata, fields)
+	}
+	maps.DeleteFunc(metadata, func(key, value string) bool { return key == "ARROW:schema" || nested.IsEntry(key, value) })
 	schemaMetadata := arrow.MetadataFrom(metadata)
 	e.Schema = arrow.NewSchema(fields, &schemaMetadata)
 	return e, nil
+}
+
+func checkField(f format.Field) error {
+	if f.IsOpen() {
+		return fmt.Errorf("field %q has no one dtype and rank, as a column must; export it with --whole to an array format, or to JSON Lines", f.Name)
+	}
+	size := 1
+	for _, d := range f.Shape {
+		size *= max(d, 1)
+	}
+	if size > math.MaxInt32 {
+		return fmt.Errorf("field %q: %w", f.Name, &kv.LimitError{What: "element count", Size: int64(size), Limit: math.MaxInt32})
+	}
+	return nil
 }
 
 // timeType returns the type with the given name, if Arrow and Parquet both hold
@@ -98,48 +119,26 @@ func timeType(name string) arrow.DataType {
 	return nil
 }
 
-func (c *column) arrowField(t arrow.DataType, size int) arrow.Field {
-	f, metadata := c.field, map[string]string{}
-	if c.flat {
-		t = arrow.FixedSizeListOf(int32(size), t)
-		shape, _ := json.Marshal(tensorType{Shape: f.Shape})
-		metadata[ipc.ExtensionTypeKeyName], metadata[ipc.ExtensionMetadataKeyName] = tensorExtension, string(shape)
-	} else {
-		for _, d := range slices.Backward(f.Shape) {
-			if d > 0 {
-				t = arrow.FixedSizeListOf(int32(d), t)
-			} else { // Parquet's readers fail on fixed lists of no elements
-				t = arrow.ListOf(t)
-			}
-		}
-	}
-	if f.DType == tensor.BFloat16 || slices.Contains(f.Shape, 0) {
-		note, _ := json.Marshal(f)
-		metadata[fieldKey] = string(note)
-	}
-	return arrow.Field{Name: f.Name, Type: t, Nullable: true, Metadata: arrow.MetadataFrom(metadata)}
-}
-
 // Encode calls fn with batches of about size bytes, and says how many they
 // have. A batch is valid until fn returns.
 func (e *Encoder) Encode(size int, fn func(batch arrow.RecordBatch, bytes int) error) (err error) {
 	defer Recover(&err)
 	rows, bytes := 0, 0
 	flush := func() error {
-		arrays := make([]arrow.Array, len(e.columns))
-		for i, c := range e.columns {
-			arrays[i] = array.MakeFromData(c.arrayData(e.Schema.Field(i).Type, rows, 0))
+		arrays := make([]arrow.Array, len(e.root.children))
+		for i, n := range e.root.children {
+			arrays[i] = array.MakeFromData(n.arrayData(e.Schema.Field(i).Type, rows, 0))
 		}
 		err := fn(array.NewRecordBatch(e.Schema, arrays, int64(rows)), bytes)
 		rows, bytes = 0, 0
 		return err
 	}
-	err = table.Each(e.src, e.opts, func(row []tensor.Tensor) error {
-		for i, c := range e.columns {
+	err = table.EachSample(e.src, e.opts, func(sample format.Sample) error {
+		for _, c := range e.columns {
 			if rows == 0 {
 				c.reset()
 			}
-			n, err := c.add(row[i])
+			n, err := c.add(sample, rows)
 			if err != nil {
 				return err
 			}
@@ -157,36 +156,31 @@ func (e *Encoder) Encode(size int, fn func(batch arrow.RecordBatch, bytes int) e
 }
 
 func (c *column) reset() {
-	if c.lists == nil && !c.flat {
-		c.lists = make([][]int32, len(c.field.Shape))
+	if c.nulls == nil {
+		c.lists, c.nulls = make([][]int32, len(c.Shape)), make([][]int, len(c.Shape)+1)
 	}
-	for i := range c.lists {
-		c.lists[i] = append(c.lists[i][:0], 0)
+	for depth := range c.lists {
+		c.lists[depth] = append(c.lists[depth][:0], 0)
 	}
+	clear(c.nulls)
 	c.items, c.data, c.count = append(c.items[:0], 0), c.data[:0], 0
 }
 
-// add appends a row and returns about how many bytes that took.
-func (c *column) add(t tensor.Tensor) (size int, err error) {
-	if err := table.CheckNesting(c.field, t); err != nil {
-		return 0, err
+// add appends the numbered row of a batch, and returns about how many bytes that took.
+func (c *column) add(sample format.Sample, row int) (size int, err error) {
+	t := sample[c.Name]
+	if !c.flat && !c.IsPresence() {
+		if size, err = c.addLists(sample, row); err != nil {
+			return 0, err
+		}
+		t = c.cell.Values
 	}
-	data, before, count := t.Bytes(), len(c.data), 1
-	for i, ends := range c.lists {
-		d := t.Shape()[i]
-		if total := max(int(ends[len(ends)-1])+count*d, before+len(data)); total > math.MaxInt32 {
-			return 0, fmt.Errorf("field %q: %w", c.field.Name, &kv.LimitError{What: "batch size", Size: int64(total), Limit: math.MaxInt32})
-		}
-		for range count {
-			ends = append(ends, ends[len(ends)-1]+int32(d))
-		}
-		c.lists[i], size, count = ends, size+4*count, count*d
+	data, before := t.Bytes(), len(c.data)
+	if total := before + len(data); total > math.MaxInt32 && !c.flat {
+		return 0, c.tooLarge(total)
 	}
 	switch {
 	case t.DType().IsVariable():
-		if total := before + len(data); total > math.MaxInt32 {
-			return 0, fmt.Errorf("field %q: %w", c.field.Name, &kv.LimitError{What: "batch size", Size: int64(total), Limit: math.MaxInt32})
-		}
 		for i := range t.Len() {
 			c.data = append(c.data, t.Item(i)...)
 			c.items = append(c.items, int32(len(c.data)))
@@ -203,29 +197,46 @@ func (c *column) add(t tensor.Tensor) (size int, err error) {
 	return size + len(c.data) - before, nil
 }
 
-// arrayData returns the length entries of type t that are inside depth lists.
-func (c *column) arrayData(t arrow.DataType, length, depth int) arrow.ArrayData {
-	buffers := []*memory.Buffer{nil}
-	var children []arrow.ArrayData
-	offsets := func(ends []int32) *memory.Buffer { return memory.NewBufferBytes(arrow.Int32Traits.CastToBytes(ends)) }
-	switch t := t.(type) {
-	case *arrow.FixedSizeListType:
-		children = append(children, c.arrayData(t.Elem(), length*int(t.Len()), depth+1))
-	case *arrow.ListType:
-		buffers = append(buffers, offsets(c.lists[depth]))
-		children = append(children, c.arrayData(t.Elem(), int(c.lists[depth][length]), depth+1))
-	case *arrow.BooleanType:
-		bits := make([]byte, (c.count+7)/8)
-		for i, b := range c.data {
-			bitutil.SetBitTo(bits, i, b != 0)
+// addLists appends a row's lists and nulls, and leaves its elements in the cell.
+func (c *column) addLists(sample format.Sample, row int) (size int, err error) {
+	if !c.Uneven {
+		if err := table.CheckNesting(c.Field, sample[c.Name]); err != nil {
+			return 0, err
 		}
-		buffers = append(buffers, memory.NewBufferBytes(bits))
-	case arrow.BinaryDataType:
-		buffers = append(buffers, offsets(c.items), memory.NewBufferBytes(c.data))
-	default:
-		buffers = append(buffers, memory.NewBufferBytes(c.data))
 	}
-	return array.NewData(t, length, buffers, children, 0, 0)
+	if err := c.Get(sample, &c.cell); err != nil {
+		return 0, err
+	}
+	if _, err := c.cell.DropFillers(); err != nil {
+		return 0, err
+	}
+	if c.sibling != nil && !slices.EqualFunc(c.cell.Lengths[:c.shared], c.sibling.cell.Lengths[:c.shared], slices.Equal) {
+		return 0, fmt.Errorf("fields %q and %q are members of the same structs, but differ in length; leave one out with --fields", c.sibling.Name, c.Name)
+	}
+	before := row // the entries at the depth in earlier rows
+	for depth, nulls := range c.cell.Nulls {
+		for _, position := range nulls {
+			c.nulls[depth] = append(c.nulls[depth], before+position)
+		}
+		if depth == len(c.lists) {
+			break
+		}
+		ends := c.lists[depth]
+		before = int(ends[len(ends)-1])
+		if total := before + c.cell.Entries(depth+1); total > math.MaxInt32 {
+			return 0, c.tooLarge(total)
+		}
+		for _, n := range c.cell.Lengths[depth] {
+			ends = append(ends, ends[len(ends)-1]+int32(n))
+		}
+		c.lists[depth] = ends
+		size += 4 * len(c.cell.Lengths[depth])
+	}
+	return size, nil
+}
+
+func (c *column) tooLarge(size int) error {
+	return fmt.Errorf("field %q: %w", c.Name, &kv.LimitError{What: "batch size", Size: int64(size), Limit: math.MaxInt32})
 }
 
 // ZstdLevel returns zstd's level for one of format.Options, or 0 if that asks

@@ -62,7 +62,7 @@ func NotA(kind string, head []byte) error {
 		}
 	}
 	if jsonArray.Match(head) {
-		return fmt.Errorf("not %s: it is a JSON array; `jq -c '.[]'` turns that into JSON Lines", kind)
+		return fmt.Errorf("not %s: it is a JSON array, which --from jsonl reads", kind)
 	}
 	return fmt.Errorf("not %s: it starts with %q", kind, head[:min(len(head), 12)])
 }

@@ -14,7 +14,7 @@ import (
 )
 
 // Select returns the positions in names of the wanted ones, in the order asked
-// for, or of all if none is asked for.
+// for, or of all if none is asked for. A struct's name stands for its members.
 func Select(names, wanted []string) ([]int, error) {
 	var chosen []int
 	positions := make(map[string][]int, len(names))
@@ -24,12 +24,22 @@ func Select(names, wanted []string) ([]int, error) {
 			chosen = append(chosen, i)
 		}
 	}
+	taken := make([]bool, len(names))
 	for _, name := range wanted {
 		at, ok := positions[name]
-		if !ok {
+		for i := 0; !ok && i < len(names); i++ {
+			if strings.HasPrefix(names[i], name+".") {
+				at = append(at, i)
+			}
+		}
+		if len(at) == 0 {
 			return nil, &MissingError{Name: name, Have: names}
 		}
-		chosen, positions[name] = append(chosen, at...), nil
+		for _, i := range at {
+			if !taken[i] {
+				chosen, taken[i] = append(chosen, i), true
+			}
+		}
 	}
 	return chosen, nil
 }
@@ -65,6 +75,9 @@ func (b *Buffer) Reset() { b.Data, b.offsets = b.Data[:0], append(b.offsets[:0],
 // EndItem ends a String or Bytes element at the end of Data.
 func (b *Buffer) EndItem() { b.offsets = append(b.offsets, len(b.Data)) }
 
+// Items returns how many String or Bytes elements have ended.
+func (b *Buffer) Items() int { return len(b.offsets) - 1 }
+
 // Size returns about how many bytes the buffer holds.
 func (b *Buffer) Size() int { return len(b.Data) + 8*len(b.offsets) }
 
@@ -84,11 +97,10 @@ func Metadata(src format.Source, opts format.Options) map[string]string {
 	return all
 }
 
-// Each calls fn with the tensors of each sample, in the schema's order, having
-// checked them against it. Errors say which record.
-func Each(src format.Source, opts format.Options, fn func(row []tensor.Tensor) error) error {
+// EachSample calls fn with each sample, having checked it against the schema. Errors
+// say which record.
+func EachSample(src format.Source, opts format.Options, fn func(sample format.Sample) error) error {
 	schema := src.Schema()
-	row := make([]tensor.Tensor, len(schema))
 	for n := 0; ; n++ {
 		_, sample, err := src.Next()
 		if err == io.EOF { //nolint:errorlint // a wrapped EOF is a failure
@@ -99,15 +111,27 @@ func Each(src format.Source, opts format.Options, fn func(row []tensor.Tensor) e
 		if err := schema.Check(sample); err != nil {
 			return fmt.Errorf("record %d: %w", n, err)
 		}
-		for i, f := range schema {
-			if row[i] = sample[f.Name]; !opts.SkipValidation && !validText(row[i]) {
+		for _, f := range schema {
+			if f.DType.Size() == 0 && !opts.SkipValidation && !validText(sample[f.Name]) {
 				return fmt.Errorf("record %d: field %q holds text that is not UTF-8; store it as bytes, or leave it out with --fields", n, f.Name)
 			}
 		}
-		if err := fn(row); err != nil {
+		if err := fn(sample); err != nil {
 			return fmt.Errorf("record %d: %w", n, err)
 		}
 	}
+}
+
+// Each is like EachSample, but gives the tensors in the schema's order.
+func Each(src format.Source, opts format.Options, fn func(row []tensor.Tensor) error) error {
+	schema := src.Schema()
+	row := make([]tensor.Tensor, len(schema))
+	return EachSample(src, opts, func(sample format.Sample) error {
+		for i, f := range schema {
+			row[i] = sample[f.Name]
+		}
+		return fn(row)
+	})
 }
 
 func validText(t tensor.Tensor) bool {
