@@ -16,6 +16,7 @@ func (a *app) exportCommand() *cobra.Command {
 	var (
 		opts   convert.ExportOptions
 		serial serialization
+		lists  bool
 	)
 	cmd := &cobra.Command{
 		Use:   "export STORE FILE",
@@ -25,16 +26,19 @@ func (a *app) exportCommand() *cobra.Command {
 Keys are written only with --key or --whole. The FILE "-" is standard output.
 "larder formats" lists the formats.`,
 		Example: `  larder export train.bin train.parquet --level 6
+  larder export train.bin hub.parquet --tensors lists --where 'label<5'
   larder export train.bin images.npy --fields image
   larder export pets.bin - --to jsonl --key file --fields label
   larder export weights.bin model.safetensors --whole
   larder export train.bin train_lmdb --to caffe
   larder export games.bin chess --to kzero`,
-		Args: arguments("STORE", "FILE"),
+		Args:        arguments("STORE", "FILE"),
+		Annotations: map[string]string{listing: "yes"},
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			if opts.Options.Options, err = serial.options(cmd); err != nil {
 				return err
 			}
+			opts.TensorLists = lists
 			path := args[1]
 			if path == convert.Stdio || path == os.Stdout.Name() {
 				if a.terminal && opts.To != "jsonl" {
@@ -69,6 +73,8 @@ Keys are written only with --key or --whole. The FILE "-" is standard output.
 		}
 		return nil
 	}}, "channels", "caffe: which axis of the store's images holds the channels")
+	whereFlag(cmd, &opts.Where)
+	wordFlag(cmd, &lists, "tensors", "lists", "parquet, arrow: write tensors as plain fixed-size lists, which Hugging Face's\ndatasets needs, and not with Arrow's tensor type")
 	serial.add(cmd)
 	return cmd
 }

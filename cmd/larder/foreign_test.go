@@ -49,6 +49,11 @@ func TestFilesThatOtherProgramsWrote(t *testing.T) {
 			dir := t.TempDir()
 			dest := filepath.Join(dir, "out.bin")
 			o := runContext(t.Context(), "", append(append([]string{"import"}, c.Args...), dest)...)
+			if c.Args[0] == "nulls.parquet" { // a null list is told from an empty one by a mask
+				require.Contains(t, o.stderr, `"tokens" has nulls`)
+				require.Equal(t, []string{"tokens int64[-1]", "tokens.valid bool[]"}, fields(t, dest))
+				return
+			}
 			if c.ErrorMentions != nil {
 				require.Equal(t, exitFailure, o.code)
 				for _, word := range c.ErrorMentions {

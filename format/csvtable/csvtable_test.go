@@ -117,8 +117,8 @@ func TestErrorsNameThePlaceAndTheWayOut(t *testing.T) {
 		"a,b\n":                            {"no rows"},
 		"a,b\n1,x\n,y\n":                   {"line 3", `"a"`, "empty cell"},
 		"a\n1\n\"\"\n":                     {"line 3", "empty cell"},
-		"a,b\n1,\"x\ny\"\n2,z\nn/a,z\n":    {"line 5", `"n/a"`, "--dtype"},
-		"a,b\ntrue,x\n,y\n":                {"line 3", "true or false"},
+		"a,b\n1,\"x\ny\"\n2,z\nn/a,z\n":    {"line 5", `"n/a"`, "--nulls mask", "--dtype"},
+		"a,b\ntrue,x\n,y\n":                {"line 3", "--nulls mask"},
 		"a\n0.5\n9007199254740993\n":       {"line 3", "lose digits"},
 		"a\n1.5\n1e999\n":                  {"line 3", "does not fit"},
 		"a;b\n1.234;x\n":                   {"line 2", `"1.234"`, "--decimal"},
@@ -148,6 +148,59 @@ func TestErrorsNameThePlaceAndTheWayOut(t *testing.T) {
 		for _, word := range append(words, "t.csv") {
 			assert.ErrorContains(t, err, word, text)
 		}
+	}
+}
+
+func TestNulls(t *testing.T) {
+	masks := ReadOptions{MaskNulls: true}
+	for _, c := range []struct {
+		text string
+		opts ReadOptions
+		want string
+	}{
+		{"x,s\n1.5,a\n,\"\"\nNA,c\n", ReadOptions{}, `"x" float64[] 1.5 "NaN"; "x.valid" bool[] true false; "s" string[] "a" "c"`},
+		{"n,s\n1,\n,\"\"\n,\n", masks, `"n" int64[] 1 0 0; "n.valid" bool[] true false false; "s" string[] "" "" ""; "s.valid" bool[] false true false`},
+		{"ok\ntrue\n\"\"\n", masks, `"ok" bool[] true false; "ok.valid" bool[] true false`},
+		{"n,s\n1,a\n,b\n", ReadOptions{DTypes: map[string]tensor.DType{"n": tensor.Float32}}, `"n" float32[] 1.0 "NaN"; "n.valid" bool[] true false; "s" string[] "a" "b"`},
+		{"3,0.5,1\n4,,2\n", ReadOptions{LabelTensor: true}, `"label" int64[] 3 4; "image" float64[2] [0.5,1.0] ["NaN",2.0]; "image.valid" bool[2] [true,true] [false,true]`},
+		{"w\nnull\neins\nnan\n", ReadOptions{}, `"w" string[] "null" "eins" "nan"`},
+	} {
+		got, err := read(t, c.text, c.opts)
+		require.NoError(t, err, c.text)
+		require.Equal(t, c.want, got.String())
+		again, err := read(t, string(got.Encode(t, Write, format.Options{})), ReadOptions{MaskNulls: true, DTypes: c.opts.DTypes})
+		require.NoError(t, err, c.text)
+		require.Equal(t, c.want, again.String(), "written back")
+	}
+}
+
+func TestGuessesAreNotedUntilTheyAreSettled(t *testing.T) {
+	notes := func(text string, opts ReadOptions) string {
+		src, err := Open(tabletest.File(t, "t.csv", text), opts)
+		require.NoError(t, err, text)
+		defer src.Close()
+		return strings.Join(format.Notes(src), "\n")
+	}
+	for _, c := range []struct {
+		text, says string
+		settled    ReadOptions
+	}{
+		{"token\ttag\n\"\tO\nOslo\tLOC\n\n\"\tO\n", "--no-quotes", ReadOptions{NoQuotes: true}},
+		{"text\tlabels\na\t3,17\nb\t4,20\n", `2 cells of "labels"`, ReadOptions{Decimal: ','}},
+		{"a\tb\n0.5\t1,100,200\n", "thousands", ReadOptions{Decimal: '.'}},
+		{"hello,bonjour\ncat,chat\n", "--header no", ReadOptions{Header: HeaderAbsent}},
+		{"0,1,2\n9,200,31\n", "--header yes", ReadOptions{Header: HeaderPresent}},
+		{"id,text\n0, blue\n", "spaces around 1 cell", ReadOptions{Verbatim: true}},
+		{"id,text\n0,'=1\n", "apostrophe", ReadOptions{Verbatim: true}},
+		{"Weights\n" + clean, "--skip-lines 1", ReadOptions{SkipLines: 1}},
+	} {
+		assert.Contains(t, notes(c.text, ReadOptions{}), c.says, c.text)
+		assert.Empty(t, notes(c.text, c.settled), c.text)
+	}
+	assert.Contains(t, notes("x,y\n1.5,2\n,\n,\n", ReadOptions{}), "2 rows (first on line 3)")
+	assert.Contains(t, notes("x\n1.5\n\n2\n\n", ReadOptions{}), "1 line (first on line 3)")
+	for _, text := range []string{clean, clean + "\n", "1,2.5\n3,4\n", "question,answer\nWhy?,\"Since\nthen\"\n"} {
+		assert.Empty(t, notes(text, ReadOptions{}), text)
 	}
 }
 
@@ -184,6 +237,11 @@ func TestLimits(t *testing.T) {
 	}
 }
 
+func TestALongLineIsMeasuredWithoutBeingHeld(t *testing.T) {
+	require.ErrorIs(t, checkLines(bufio.NewReader(strings.NewReader(strings.Repeat(";", 2*maxColumns))), delimiters), kv.ErrTooLarge)
+	require.NoError(t, checkLines(bufio.NewReader(strings.NewReader(strings.Repeat(";\n", 2*maxColumns))), delimiters))
+}
+
 func FuzzOpen(f *testing.F) {
 	for _, text := range savedForms() {
 		f.Add(text, false)
@@ -191,7 +249,7 @@ func FuzzOpen(f *testing.F) {
 	f.Add("x[0]:int8[2],x[1],b:bytes\n1,2,AA==\n", false)
 	f.Add("1,2,3\n4,5,6\n", true)
 	f.Fuzz(func(t *testing.T, text string, labelTensor bool) {
-		_, err := read(t, text, ReadOptions{LabelTensor: labelTensor})
+		_, err := read(t, text, ReadOptions{LabelTensor: labelTensor, MaskNulls: len(text)%2 == 0})
 		require.NotErrorIs(t, err, tabletest.ErrBroken)
 		if err != nil {
 			require.NotContains(t, err.Error(), "changed while")

@@ -173,9 +173,12 @@ func (s *source) settleMark() (byte, error) {
 
 // describe names a cell, as the subject of a sentence.
 func (s *source) describe(p place) string {
-	what := strconv.Quote(p.text)
+	return fmt.Sprintf("line %d, column %.80q: %s", p.line, s.names[p.column], p.content())
+}
+
+func (p place) content() string {
 	if p.text == "" {
-		what = "an empty cell"
+		return "an empty cell"
 	}
-	return fmt.Sprintf("line %d, column %.80q: %s", p.line, s.names[p.column], what)
+	return strconv.Quote(p.text)
 }

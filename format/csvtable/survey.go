@@ -78,10 +78,7 @@ func (s *source) observe(f *field, r *row) {
 // settleNulls gives a field whose dtype is settled a mask, if it has nulls.
 func (s *source) settleNulls(f *field) error {
 	first := f.seen[0].first[kindMissing]
-	f.FirstNull = fmt.Sprintf("line %d", first.line)
-	if first.text != "" {
-		f.FirstNull += fmt.Sprintf(", %q", first.text)
-	}
+	f.FirstNull = fmt.Sprintf("line %d, %s", first.line, first.content())
 	if f.DType.IsVariable() {
 		f.NullRows, f.FirstNull = f.text.bare.count, fmt.Sprintf("line %d", f.text.bare.line)
 	}
@@ -89,7 +86,7 @@ func (s *source) settleNulls(f *field) error {
 		f.AddNulls(len(f.Shape))
 	}
 	if err := f.CheckNulls(s.opts.MaskNulls); err != nil {
-		return fmt.Errorf("%w; --dtype gives it a type that has one", err)
+		return fmt.Errorf("%w; --dtype gives it another type", err)
 	}
 	return nil
 }

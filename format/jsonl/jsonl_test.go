@@ -51,6 +51,14 @@ var values = map[string]string{
 	`[{"a":1,"b":[2]},{"b":[4],"a":3}] [] [{"a":5,"b":[6]}]`: `"x.a" int64[-1] [1,3] [] [5]; "x.b" int64[-1 1] [[2],[4]] [] [[6]]`,
 	`[] [{"m":{"role":"user"}}]`:                             `"x.m.role" string[-1] [] ["user"]`,
 	`{"data":[7],"shape":[],"dtype":"int8"} 3`:               `"x" int8[] 7 3`,
+	`1.5 null`:                            `"x" float64[] 1.5 "NaN"; "x.valid" bool[] true false`,
+	`null [1]`:                            `"x" int64[-1] [] [1]; "x.valid" bool[] false true`,
+	`["a",null] null`:                     `"x" string[-1] ["a",""] []; "x.valid" bool[] true false; "x.valid1" bool[-1] [true,false] []`,
+	`[[1],[2,3]] [[4]]`:                   `"x" int64[-1] [1,2,3] [4]; "x.lengths" int64[-1] [1,2] [1]`,
+	`[[[1,2]],[]]`:                        `"x" int64[-1 2] [[1,2]]; "x.lengths" int64[-1] [1,0]`,
+	`null {"a":"b"} {}`:                   `"x.a" string[] "" "b" ""; "x.a.valid" bool[] false true false`,
+	`[{"a":1},{"a":2}] [{"a":3,"b":"c"}]`: `"x.a" int64[-1] [1,2] [3]; "x.b" string[-1] ["",""] ["c"]; "x.b.valid" bool[-1] [false,false] [true]`,
+	`[{"c":[]},{"c":[{"f":1}]}]`:          `"x.c.f" int64[-1] [1]; "x.c.f.lengths" int64[-1] [0,1]`,
 }
 
 func lines(values string) (text string) {
@@ -70,6 +78,15 @@ func TestValues(t *testing.T) {
 	}
 }
 
+func TestOneArrayOfObjects(t *testing.T) {
+	for _, text := range []string{`[{"x":"]}"},{"x":"\\\""}]`, "\ufeff[\r\n {\r\n  \"x\": \"]}\"\r\n },\r\n {\"x\":\n\"\\\\\\\"\"}\r\n]\r\n"} {
+		require.True(t, Sniff([]byte(text)))
+		got, err := read(t, text, ReadOptions{})
+		require.NoError(t, err)
+		require.Equal(t, `"x" string[] "]}" "\\\""`, got.String())
+	}
+}
+
 func TestOptions(t *testing.T) {
 	text := `{"a":1,"b":null,"c":[[1],[2,3]],"d":"4"}` + "\n" + `{"d":"5","c":[],"a":2,"e":1}`
 	got, err := read(t, text, ReadOptions{
@@ -85,9 +102,7 @@ func TestOptions(t *testing.T) {
 func TestErrorsNameThePlace(t *testing.T) {
 	for text, words := range map[string][]string{
 		"":                                  {"empty"},
-		lines(`[1] null`):                   {"line 2", `"x"`, "null", "--fields"},
 		lines(`[1] [null]`):                 {"line 2", "null"},
-		lines(`[{"a":1}] null`):             {"line 2", "null"},
 		lines(`[{"a":1},{"b":1}]`):          {"line 1", "x.a", "null"},
 		lines(`[{"a":1},{"a":1,"a":1},{}]`): {"line 1", "twice"},
 		lines(`[{"a":1},2]`):                {"line 1"},
@@ -95,7 +110,6 @@ func TestErrorsNameThePlace(t *testing.T) {
 		lines(`1 true`):                     {"line 2", "true or false"},
 		lines(`9007199254740993 0.5`):       {"line 1", "lose digits"},
 		lines(`1e999`):                      {"line 1", "does not fit"},
-		lines(`[[1],[2,3]]`):                {"line 1", "differ in length"},
 		lines(`[1,[2]]`):                    {"line 1", "depth"},
 		lines(`[[],2]`):                     {"line 1", "depth"},
 		lines(`1 [2]`):                      {"line 2", "deep"},
@@ -107,6 +121,9 @@ func TestErrorsNameThePlace(t *testing.T) {
 		lines(`1`) + `{"x": 2`:                            {"line 2", "cut short"},
 		lines(`1`) + `{}`:                                 {"line 2", "missing"},
 		lines(`1`) + `{"x":1,"y":2}`:                      {"line 2", `"y"`},
+		"[\n{\"x\":1},\n{\"x\":2}":                        {"line 3", "cut short"},
+		`[{"x":1},2]`:                                     {"line 1", "an object"},
+		`[{"x":1}]` + "\n" + `[{"x":2}]`:                  {"line 2", "follows the end"},
 		`{"x":1,"x":2}`:                                   {"line 1", "twice"},
 		`{"x":1}{"x":2}`:                                  {"line 1", "end of the line"},
 		"{\n\"x\":1}":                                     {"line 1", "jq"},
@@ -119,7 +136,7 @@ func TestErrorsNameThePlace(t *testing.T) {
 }
 
 func TestLimits(t *testing.T) {
-	for _, text := range []string{lines(strings.Repeat("[", 1000)), strings.Repeat(`{"a":`, 1000), `{"` + strings.Repeat("n", 5000) + `":1}`} {
+	for _, text := range []string{strings.Repeat("[", 1000), lines("[" + strings.Repeat(`""`, maxParts)), lines(strings.Repeat("[", 1000)), strings.Repeat(`{"a":`, 1000), `{"` + strings.Repeat("n", 5000) + `":1}`} {
 		_, err := read(t, text, ReadOptions{})
 		require.ErrorIs(t, err, kv.ErrTooLarge)
 	}
@@ -136,6 +153,7 @@ func FuzzOpen(f *testing.F) {
 		if err == nil {
 			got, err := read(t, string(want.Encode(t, Write, format.Options{})), ReadOptions{})
 			require.NoError(t, err)
+			require.ElementsMatch(t, want.Schema.Names(), got.Schema.Names())
 			got.Schema = want.Schema // only samples are written, so what could vary may not
 			tabletest.RequireEqual(t, want, got)
 		}

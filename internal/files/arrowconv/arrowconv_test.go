@@ -36,7 +36,7 @@ func everyKind(rows int) tabletest.Table {
 }
 
 func TestSharedFiles(t *testing.T) {
-	tabletest.Shared(t, func(path string) (format.Source, error) { return open(path) }, "tensors.parquet", "tensors.arrow", "nulls.parquet")
+	tabletest.Shared(t, func(path string) (format.Source, error) { return open(path) }, "tensors.parquet", "tensors.arrow")
 }
 
 func TestRoundTrip(t *testing.T) {

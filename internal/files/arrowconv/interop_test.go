@@ -90,10 +90,14 @@ func TestWeReadPyarrowsFiles(t *testing.T) {
 		"money":          `string[] "12345678901234567890123456.78" "-0.05" "0.00"`,
 		"uuid":           `bytes[] "AAAAAAAAAAAAAAAAAAAAAA==" "AQEBAQEBAQEBAQEBAQEBAQ==" "AgICAgICAgICAgICAgICAg=="`,
 		"json":           `string[] "1" "{}" "[]"`,
+		"null_list":      `int64[-1] [1] [] []; "null_list.valid" bool[] true true false`,
+		"null_category":  `string[] "x" "y" ""; "null_category.valid" bool[] true true false`,
+		"null_type":      `float64[] "NaN" "NaN" "NaN"; "null_type.valid" bool[] false false false`,
+		"uneven":         `int64[-1] [1] [2] [1,2,3]; "uneven.lengths" int64[-1] [1] [1] [1,2]`,
 	}
 	failures := map[string]string{
-		"null_value": "row 2", "null_list": "row 2", "null_element": "row 2", "null_struct.a": "row 2",
-		"null_category": "row 2", "null_type": "row 0", "uneven": "lists of 1 and of 2", "union": "no dtype holds",
+		"null_value": "row 2", "null_element": "row 2", "null_struct.a": "row 2",
+		"union": "no dtype holds",
 	}
 	for _, name := range strings.Fields("none.parquet snappy.parquet gzip.parquet brotli.parquet lz4.parquet zstd.parquet none.arrow lz4.arrow zstd.arrows") {
 		path := filepath.Join(dir, name)
@@ -125,6 +129,7 @@ func TestWeReadPyarrowsFiles(t *testing.T) {
 		got, err := read(filepath.Join(dir, name))
 		require.NoError(t, err)
 		assert.Equal(t, `"image.bytes" `+blobs+`; "label" int64[] 0 1 0`, got.String())
-		assert.Equal(t, map[string]string{"huggingface": "{}"}, got.Metadata)
+		assert.Equal(t, "{}", got.Metadata["huggingface"])
+		assert.NotContains(t, got.Metadata, "pandas")
 	}
 }

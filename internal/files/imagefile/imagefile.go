@@ -12,6 +12,8 @@ import (
 	"image/jpeg"
 	"image/png"
 	"io"
+	"path"
+	"strings"
 
 	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/format/tensor"
@@ -22,6 +24,19 @@ import (
 const MaxPixels = 1 << 27
 
 const pngMagic = "\x89PNG\r\n\x1a\n"
+
+// extensions holds those of images, and whether they can be decoded here.
+var extensions = map[string]bool{
+	".png": true, ".jpg": true, ".jpeg": true, ".jpe": true, ".jfif": true,
+	".avif": false, ".bmp": false, ".gif": false, ".heic": false, ".jp2": false, ".pbm": false,
+	".pgm": false, ".ppm": false, ".tif": false, ".tiff": false, ".webp": false,
+}
+
+// ByName reports whether a file is named like an image, and like one that Decode takes.
+func ByName(name string) (isImage, decodes bool) {
+	decodes, isImage = extensions[strings.ToLower(path.Ext(name))]
+	return isImage, decodes
+}
 
 // Layout describes the tensor that a file decodes to. Its channels are grey,
 // grey and alpha, RGB, or RGB and alpha.

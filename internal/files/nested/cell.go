@@ -120,6 +120,18 @@ func (c *Cell) Finish() (err error) {
 	return err
 }
 
+// SetValues gives a cell that Get has filled its elements in another dtype, with that
+// dtype's filler in each null one.
+func (c *Cell) SetValues(values tensor.Tensor) {
+	c.Values = values
+	if nulls := c.Nulls[len(c.Lengths)]; len(nulls) > 0 {
+		c.Values = values.Clone()
+		for _, position := range nulls {
+			copy(c.Values.Bytes()[position*values.DType().Size():], fillers[values.DType()])
+		}
+	}
+}
+
 // Entries returns how many entries there are at a depth.
 func (c *Cell) Entries(depth int) int {
 	if depth == 0 {

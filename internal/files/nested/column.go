@@ -75,6 +75,16 @@ func (c *Column) IsPlain() bool { return !c.Uneven && len(c.Nulls) == 0 }
 // IsPresence reports whether the column is a struct's own mask.
 func (c *Column) IsPresence() bool { return len(c.Path) > 0 && c.Path[len(c.Path)-1] == Presence }
 
+// Depth returns the number of lists on the column's Path.
+func (c *Column) Depth() (lists int) {
+	for _, step := range c.Path {
+		if step == List || step == Map {
+			lists++
+		}
+	}
+	return lists
+}
+
 // AddNulls records that there are nulls at a depth.
 func (c *Column) AddNulls(depth int) {
 	if at, found := slices.BinarySearch(c.Nulls, depth); !found {
@@ -235,7 +245,7 @@ func (c *Column) CheckNulls(masks bool) error {
 	if slices.Contains(c.Shape[slices.Max(c.Nulls):], format.Ragged) {
 		return nil // the nulls become empty lists
 	}
-	return fmt.Errorf("%s: field %.80q has a null, for which %v has no value; --nulls mask stores 0 there, and false in the bool field %.80q; or leave it out with --fields",
+	return fmt.Errorf("%s: field %.80q is null or missing, and %v has no value for that; --nulls mask stores 0 there, and false in the bool field %.80q; or leave it out with --fields",
 		c.FirstNull, c.Name, c.DType, c.Name+MaskSuffix)
 }
 

@@ -13,8 +13,10 @@ import (
 
 	"github.com/larderdb/larder/cmd/larder/internal/stream"
 	"github.com/larderdb/larder/format"
+	"github.com/larderdb/larder/internal/files/nested"
 	"github.com/larderdb/larder/internal/files/saveopts"
 	"github.com/larderdb/larder/internal/sys/staging"
+	"github.com/larderdb/larder/reader"
 )
 
 // Stdio stands for standard input as a source, and for standard output as a file.
@@ -30,11 +32,13 @@ type Options struct {
 	Key string
 	// Whole matches each tensor of the file with one record.
 	Whole bool
+	// Where chooses the records.
+	Where []reader.Condition
 	// Force allows an existing output to be replaced.
 	Force bool
 	// Progress, if set, is told how many records are done. Total is -1 if it is not known.
 	Progress func(done, total int64)
-	// Note, if set, is told of what was left out.
+	// Note, if set, is told of what was guessed, skipped or changed.
 	Note func(message string)
 }
 
@@ -100,10 +104,32 @@ func (o *Options) checkPrecision(fields []string) error {
 	return stream.CheckNames("--precision", slices.Sorted(maps.Keys(o.Precision)), fields)
 }
 
+// checkFields returns an error unless each name given to a flag is a field or a struct.
+func checkFields(flag string, wanted, names []string) error {
+	chosen := stream.Expand(wanted, names, never)
+	structs := map[string]bool{}
+	for _, name := range chosen {
+		for i, r := range name {
+			if r == '.' {
+				structs[name[:i]] = true
+			}
+		}
+	}
+	return stream.CheckNames(flag, slices.DeleteFunc(slices.Clone(wanted), func(name string) bool { return structs[name] }), names)
+}
+
+func never(string) bool { return false }
+
+// describedBy returns a test for the fields whose companions the metadata vouches for.
+func describedBy(metadata map[string]string) func(name string) bool {
+	return func(name string) bool { return metadata[nested.Key(name)] != "" }
+}
+
 // choose returns those of an input's names that the options ask for.
-func (o *Options) choose(input string, names []string) []string {
+// A field's companions come with it if withCompanions says so.
+func (o *Options) choose(input string, names []string, withCompanions func(name string) bool) []string {
 	if len(o.Fields) > 0 {
-		return slices.DeleteFunc(slices.Clone(o.Fields), func(name string) bool { return !slices.Contains(names, name) })
+		return stream.Expand(o.Fields, names, withCompanions)
 	}
 	dropped := saveopts.Dropped(names, o.Options)
 	if len(dropped) > 0 {
@@ -115,5 +141,9 @@ func (o *Options) choose(input string, names []string) []string {
 		}
 		o.notef("%s: left out %s, which %s would keep", input, stream.List(dropped), strings.Join(flags, " "))
 	}
-	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return slices.Contains(dropped, name) })
+	slices.Sort(dropped)
+	return slices.DeleteFunc(slices.Clone(names), func(name string) bool {
+		_, found := slices.BinarySearch(dropped, name)
+		return found
+	})
 }

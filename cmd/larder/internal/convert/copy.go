@@ -8,7 +8,7 @@ import (
 
 	"github.com/larderdb/larder/cmd/larder/internal/inspect"
 	"github.com/larderdb/larder/internal/dataset/catalog"
-	"github.com/larderdb/larder/internal/dataset/games"
+	"github.com/larderdb/larder/internal/dataset/episodes"
 	"github.com/larderdb/larder/internal/dataset/shards"
 	"github.com/larderdb/larder/internal/store"
 	"github.com/larderdb/larder/kv"
@@ -16,11 +16,11 @@ import (
 
 // storeCopy moves records as they are stored, without decoding them.
 type storeCopy struct {
-	stores  []*inspect.Store
-	records int
-	checked bool
-	games   bool
-	opts    *ImportOptions
+	stores   []*inspect.Store
+	records  int
+	checked  bool
+	episodes bool // each is written as one batch
+	opts     *ImportOptions
 }
 
 // changes returns a flag that asks for more than a copy, or "".
@@ -31,6 +31,7 @@ func (o *ImportOptions) changes() string {
 	}{
 		{"--preset", o.HasPreset}, {"--level", o.HasLevel}, {"--codec", len(o.Codecs) > 0},
 		{"--fields", len(o.Fields) > 0}, {"--key", o.Key != ""}, {"--whole", o.Whole},
+		{"--where", len(o.Where) > 0}, {"--episodes", o.Episodes}, {"--concat", o.Concat != ""},
 		{"--metadata", len(o.Metadata) > 0}, {"--precision", len(o.Precision) > 0},
 	} {
 		if c.given {
@@ -53,18 +54,20 @@ func planCopy(ctx context.Context, inputs []*input, t *target, opts *ImportOptio
 		if err != nil {
 			return nil, err
 		}
-		if s.Dataset != nil {
-			c.games = games.Is(s.Dataset.Metadata())
-		}
-		if err := s.Close(); err != nil {
-			return nil, err
-		}
 		switch flag := opts.changes(); {
 		case s.Dataset == nil && flag != "":
 			return nil, fmt.Errorf("%s has no schema, so it is copied as it is and %s does not apply; for Caffe's records add --from caffe", in.path, flag)
 		case s.Dataset == nil:
-		case flag != "" || len(inputs) > 1 || len(s.Shards) > 1 || t.mode == kv.Append || t.backend == store.SingaText:
+		case t.backend == store.SingaText:
+			return nil, s.Close()
+		case flag != "" || len(inputs) > 1 || len(s.Shards) > 1 || t.mode == kv.Append:
+			in.store = s
 			return nil, nil
+		default:
+			c.episodes = episodes.KindOf(s.Dataset.Metadata(), s.Dataset.Schema()) != episodes.Plain
+		}
+		if err := s.Close(); err != nil {
+			return nil, err
 		}
 		for r, err := range s.Readers(ctx) {
 			if err != nil {
@@ -150,9 +153,9 @@ func (c *storeCopy) copyOne(ctx context.Context, w store.Writer, r store.Reader,
 	for record, err := range r.Scan(nil) {
 		switch {
 		case err != nil:
-		case !c.games:
+		case !c.episodes:
 			err = w.Write(record.Key, record.Value)
-		case len(game) > 0 && games.Starts(string(record.Key)):
+		case len(game) > 0 && episodes.Starts(string(record.Key)):
 			err = w.WriteBatch(game)
 			game = append(game[:0], record)
 		default:
@@ -179,12 +182,11 @@ func readCatalog(ctx context.Context, s store.Shard) (c catalog.Catalog, err err
 }
 
 // lastRecipe returns how the last of a dataset's shards that has a schema is compressed.
-func lastRecipe(ctx context.Context, path string) (catalog.Recipe, error) {
-	list, _, err := shards.List(ctx, path, "")
+func lastRecipe(ctx context.Context, list []store.Shard) (catalog.Recipe, error) {
 	for _, s := range slices.Backward(list) {
 		if c, err := readCatalog(ctx, s); err != nil || c.Schema != nil {
 			return c.Recipes[c.LastEncoding()], err
 		}
 	}
-	return catalog.Recipe{}, err
+	return catalog.Recipe{}, nil
 }

@@ -11,7 +11,9 @@ import (
 	"github.com/larderdb/larder/cmd/larder/internal/inspect"
 	"github.com/larderdb/larder/cmd/larder/internal/stream"
 	"github.com/larderdb/larder/format"
+	"github.com/larderdb/larder/internal/dataset/episodes"
 	"github.com/larderdb/larder/internal/dataset/games"
+	"github.com/larderdb/larder/internal/store"
 	"github.com/larderdb/larder/writer"
 )
 
@@ -20,21 +22,30 @@ type dataset struct {
 	format.Source
 	place    func() string // of the last record
 	metadata map[string]string
-	games    bool
+	kind     episodes.Kind
 	settings []writer.Option
 }
 
-// checkGames takes away the claim to be self-play from records that have lost
-// their fields or their keys.
-func (d *dataset) checkGames(inputs []*input, opts *ImportOptions) {
-	description, err := games.Describe(d.metadata)
-	if err != nil {
-		return
-	}
-	keyless := opts.Key == "" && slices.ContainsFunc(inputs, func(in *input) bool { return in.format != nil && in.sets == nil })
-	if d.games = !keyless && d.Schema().Equal(description.Schema()); !d.games {
-		delete(d.metadata, games.MetadataKey)
-		opts.notef("without all their fields and their keys, these positions are an ordinary dataset and no longer games")
+// checkEpisodes takes away the claim to be games or episodes from records that have lost
+// their fields, their keys or some of their number.
+func (d *dataset) checkEpisodes(inputs []*input, opts *ImportOptions) {
+	keyless := opts.Key == "" && !opts.Episodes && slices.ContainsFunc(inputs, func(in *input) bool { return in.format != nil && in.sets == nil })
+	whole := !keyless && len(opts.Where) == 0
+	if description, err := games.Describe(d.metadata); err == nil {
+		wanted := description.Schema()
+		if whole && stream.Subset(d.Schema(), wanted.Names()).Equal(wanted) {
+			d.kind = episodes.Games
+			return
+		}
+		delete(d.metadata, episodes.GamesKey)
+		opts.notef("without all their fields, keys and positions, these are an ordinary dataset and no longer games")
+	} else if episodes.CheckVersion(d.metadata) == nil {
+		if whole && episodes.KindOf(d.metadata, d.Schema()) == episodes.Steps {
+			d.kind = episodes.Steps
+			return
+		}
+		delete(d.metadata, episodes.StepsKey)
+		opts.notef("without their field %q, their keys and all their steps, these are an ordinary dataset and no longer episodes", episodes.Steps.HeaderField().Name)
 	}
 }
 
@@ -50,10 +61,10 @@ func (d *dataset) fit(ctx context.Context, all stream.Part, t *target, opts *Imp
 	if err := cmp.Or(meant.add(t.name, s.Dataset.Schema(), old), meant.add(all.Name, d.Schema(), d.metadata)); err != nil {
 		return false, err
 	}
-	if games.Is(old) && !d.games {
-		return false, fmt.Errorf("%s holds games, and %s does not", t.name, all.Name)
+	if kind := episodes.KindOf(old, s.Dataset.Schema()); kind != episodes.Plain && kind != d.kind {
+		return false, fmt.Errorf("%s holds %ss, and %s does not", t.name, kind.Unit(), all.Name)
 	}
-	src, err := stream.Fit(all, s.Dataset.Schema())
+	src, err := stream.Fit(all, s.Dataset.Schema(), old)
 	if err != nil {
 		return false, fmt.Errorf("cannot append to %s: %w", t.name, err)
 	}
@@ -65,14 +76,14 @@ func (d *dataset) fit(ctx context.Context, all stream.Part, t *target, opts *Imp
 }
 
 // chooseEncoding takes the level and the codecs from the options. If inherit is
-// set and they give no level, it starts from those of the model, if that is a store.
-func (d *dataset) chooseEncoding(ctx context.Context, model *input, inherit bool, opts *ImportOptions) error {
+// set and they give no level, it starts from those of the model, a store's shards.
+func (d *dataset) chooseEncoding(ctx context.Context, model []store.Shard, inherit bool, opts *ImportOptions) error {
 	codecs := map[string]string{}
 	switch {
 	case opts.HasLevel:
 		d.settings = append(d.settings, writer.Level(opts.Level))
-	case model.format == nil && (inherit || len(opts.Codecs) > 0):
-		recipe, err := lastRecipe(ctx, model.path)
+	case len(model) > 0 && (inherit || len(opts.Codecs) > 0):
+		recipe, err := lastRecipe(ctx, model)
 		if err != nil {
 			return err
 		}
@@ -100,8 +111,8 @@ func (d *dataset) write(ctx context.Context, t *target, opts *ImportOptions) err
 	}
 	t.opened = true
 	src := metered{d.Source, opts.meter(ctx, d.Len())}
-	if d.games {
-		err = putGames(w, src)
+	if d.kind != episodes.Plain {
+		err = putEpisodes(w, src)
 	} else {
 		err = putRecords(w, src, d.place)
 	}
@@ -120,15 +131,15 @@ func putRecords(w *writer.Writer, src format.Source, place func() string) error 
 	}
 }
 
-// putGames writes each game as one batch.
-func putGames(w *writer.Writer, src format.Source) error {
+// putEpisodes writes each game or episode as one batch.
+func putEpisodes(w *writer.Writer, src format.Source) error {
 	var game []writer.Record
 	for {
 		key, sample, err := src.Next()
 		if ignoreEOF(err) != nil {
 			return err
 		}
-		if len(game) > 0 && (err != nil || games.Starts(key)) {
+		if len(game) > 0 && (err != nil || episodes.Starts(key)) {
 			if err := w.PutBatch(game); err != nil {
 				return err
 			}
@@ -137,8 +148,8 @@ func putGames(w *writer.Writer, src format.Source) error {
 		if err != nil {
 			return nil
 		}
-		if _, _, ok := games.ParseKey(key); !ok {
-			return fmt.Errorf("%.200q is not the key of a position in a game", key)
+		if _, _, ok := episodes.ParseKey(key); !ok {
+			return fmt.Errorf("%.200q is not the key of a step in a game or an episode", key)
 		}
 		game = append(game, writer.Record{Key: key, Sample: sample.Clone()})
 	}

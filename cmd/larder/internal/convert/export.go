@@ -23,6 +23,9 @@ import (
 	"github.com/larderdb/larder/format/caffe"
 	"github.com/larderdb/larder/format/kzero"
 	"github.com/larderdb/larder/format/tensor"
+	"github.com/larderdb/larder/internal/dataset/episodes"
+	"github.com/larderdb/larder/internal/files/nested"
+	"github.com/larderdb/larder/internal/store"
 	"github.com/larderdb/larder/internal/sys/staging"
 	"github.com/larderdb/larder/internal/sys/vfs"
 	"github.com/larderdb/larder/reader"
@@ -49,7 +52,9 @@ type export struct {
 	from, path string
 	format     *formats.Format
 	gzip       bool
-	ds         *reader.Dataset
+	ds         stream.Dataset
+	// masked lists the fields whose companions the metadata does not vouch for, but their values do.
+	masked []*nested.Column
 }
 
 // Export writes the dataset at from as a file.
@@ -71,7 +76,17 @@ func Export(ctx context.Context, from, path string, opts ExportOptions) (Result,
 			return Result{}, err
 		}
 	}
-	result := Result{Records: ds.Len()}
+	if len(opts.Where) > 0 {
+		view, err := reader.Matching(ctx, ds, opts.Where...)
+		if err != nil {
+			return Result{}, fmt.Errorf("--where: %w", err)
+		}
+		defer view.Close()
+		share := ds.Info()
+		share.Bytes = share.Bytes / int64(max(ds.Len(), 1)) * int64(view.Len())
+		e.ds = matching{view, share}
+	}
+	result := Result{Records: e.ds.Len()}
 	if opts.Whole {
 		result.Records, err = e.tensors(ctx)
 	} else {
@@ -84,6 +99,24 @@ func Export(ctx context.Context, from, path string, opts ExportOptions) (Result,
 		e.notef("%s is not compressed: the level has no effect on %s", path, e.format.Name)
 	}
 	return result, err
+}
+
+// matching is the records of a dataset that --where chooses.
+type matching struct {
+	*reader.View
+	share reader.Info // the dataset's, with about as many bytes as these records take
+}
+
+func (m matching) Info() reader.Info { return m.share }
+
+// Metadata makes no claim to games or episodes, which may have lost steps.
+func (m matching) Metadata() map[string]string {
+	metadata := m.View.Metadata()
+	if episodes.KindOf(metadata, m.Schema()) != episodes.Plain {
+		delete(metadata, episodes.GamesKey)
+		delete(metadata, episodes.StepsKey)
+	}
+	return metadata
 }
 
 func (e *export) chooseFormat() error {
@@ -99,13 +132,15 @@ func (e *export) chooseFormat() error {
 	case f == nil && e.To == "":
 		return usagef(`the name %s does not tell a format; --to takes %s, and "larder import" copies a store to a store`, e.path, choices)
 	case f == nil || !f.Exports():
-		return usagef("cannot export to %q; --to takes %s", e.To, choices)
+		return usagef("cannot export to %q; --to takes %s", cmp.Or(e.To, e.path), choices)
 	case e.gzip && !f.Gzip && f.Name != formats.IDX:
 		return usagef("%s: of the formats only csv, tsv, jsonl, webdataset and idx are gzipped", e.path)
 	case e.Whole && e.Key != "":
 		return usagef("--whole names each tensor by its record's key, so it takes no --key")
-	case f.Name == formats.KZero && (e.path == Stdio || e.Whole || e.Key != "" || len(e.Fields)+len(e.Precision) > 0):
-		return usagef("kZero's are three files that hold whole games: they need a NAME, and take no --fields, --key, --whole or --precision")
+	case f.Name == formats.KZero && (e.path == Stdio || e.Whole || e.Key != "" || len(e.Fields)+len(e.Precision)+len(e.Where) > 0):
+		return usagef("kZero's are three files that hold whole games: they need a NAME, and take no --fields, --key, --where, --whole or --precision")
+	case e.TensorLists && !slices.Contains([]string{"parquet", "arrow", "arrows"}, f.Name):
+		return usagef("--tensors is for Parquet and Arrow")
 	case e.Channels != caffe.ChannelsGuessed && f.Name != formats.Caffe:
 		return usagef("--channels is for --to caffe")
 	case e.Whole && (f.WriteSource != nil || f.Name == formats.Caffe):
@@ -126,6 +161,11 @@ func (e *export) games(ctx context.Context) (Result, error) {
 		}
 		if _, err := os.Lstat(file); !e.Force && !errors.Is(err, fs.ErrNotExist) {
 			return Result{}, cmp.Or(err, staging.ExistsError(file))
+		}
+	}
+	if stat, err := os.Stat(bin); err == nil && stat.Size() > 0 {
+		if _, err := store.Detect(ctx, bin); err == nil {
+			return Result{}, fmt.Errorf("%s is a store, which not even --force replaces with one of kZero's three files; choose another NAME", bin)
 		}
 	}
 	played, err := selfplay.Open(ctx, e.from)
@@ -149,10 +189,15 @@ func (e *export) records(ctx context.Context) error {
 	if schema.Index(e.Key) < 0 {
 		e.Fields = slices.DeleteFunc(slices.Clone(e.Fields), func(name string) bool { return name == e.Key })
 	}
-	if err := stream.CheckNames("--fields", e.Fields, schema.Names()); err != nil {
+	if err := checkFields("--fields", e.Fields, schema.Names()); err != nil {
 		return err
 	}
-	names := e.choose(e.from, schema.Names())
+	// An array format gets just the fields that are named, since some hold only one.
+	withCompanions := never
+	if e.format.WriteSource != nil {
+		withCompanions = describedBy(e.ds.Metadata())
+	}
+	names := e.choose(e.from, schema.Names(), withCompanions)
 	if slices.Contains(names, e.Key) {
 		return fmt.Errorf("--key: %s already has a field %q; give the keys another name", e.from, e.Key)
 	}
@@ -199,6 +244,9 @@ func (e *export) keyField(ctx context.Context) (f format.Field, keyed bool, err 
 func (e *export) table(ctx context.Context, names []string, keys format.Field) error {
 	src := stream.Records(ctx, e.ds, names)
 	defer src.Close()
+	if err := e.findMasks(ctx, src.Schema()); err != nil {
+		return err
+	}
 	if e.Key != "" {
 		src = stream.KeysInto(src, keys)
 	}
@@ -229,6 +277,7 @@ func (e *export) formatOptions() format.Options {
 	opts.Gradients, opts.History = true, true // the fields are chosen
 	maps.Copy(opts.Metadata, e.ds.Metadata())
 	maps.Copy(opts.Metadata, e.Metadata)
+	nested.Describe(opts.Metadata, e.masked)
 	return opts
 }
 

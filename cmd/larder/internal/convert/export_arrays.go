@@ -18,15 +18,13 @@ import (
 
 // columns writes an array for each field.
 func (e *export) columns(ctx context.Context, names []string, keys format.Field) error {
-	all := e.ds.Schema()
 	var arrays []*stream.Array
 	if e.Key != "" {
 		arrays = append(arrays, stream.KeyColumn(e.ds, keys))
 	}
-	for _, name := range names {
-		f := all[all.Index(name)]
+	for _, f := range stream.Subset(e.ds.Schema(), names) {
 		if f.IsOpen() {
-			return fmt.Errorf("%s: field %q has its own dtype and shape in each record, so it is not one array; --whole writes each record as an array", e.from, name)
+			return fmt.Errorf("%s: field %q has its own dtype and shape in each record, so it is not one array; --whole writes each record as an array", e.from, f.Name)
 		}
 		arrays = append(arrays, stream.Column(e.ds, f))
 	}
@@ -59,7 +57,7 @@ func (e *export) tensors(ctx context.Context) (int, error) {
 	if err := cmp.Or(stream.CheckNames("--fields", e.Fields, keys), e.checkPrecision(append(keys, field))); err != nil {
 		return 0, err
 	}
-	names := e.choose(e.from, keys)
+	names := e.choose(e.from, keys, never)
 	numbers := make([]int, len(names))
 	for i, name := range names {
 		numbers[i] = numberOf[name]

@@ -1,7 +1,6 @@
 package convert
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -10,13 +9,9 @@ import (
 
 	"github.com/larderdb/larder/cmd/larder/internal/formats"
 	"github.com/larderdb/larder/cmd/larder/internal/inspect"
-	"github.com/larderdb/larder/cmd/larder/internal/stream"
-	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/format/codec"
-	"github.com/larderdb/larder/internal/files/saveopts"
 	"github.com/larderdb/larder/internal/files/textfile"
 	"github.com/larderdb/larder/internal/store"
-	"github.com/larderdb/larder/kv"
 )
 
 // ImportOptions say how sources are read and how the store is written.
@@ -35,6 +30,10 @@ type ImportOptions struct {
 	ShardSize int64
 	// From names the sources' format or backend. Empty means by content.
 	From string
+	// Concat names the one field of sources that are an array each.
+	Concat string
+	// Episodes makes an episode of each group of arrays, or else of each source.
+	Episodes bool
 	// Bucket names the bucket of another program's bbolt database.
 	Bucket string
 	// Read holds the settings of single formats, and FormatFlags names those given.
@@ -50,6 +49,10 @@ func (o *ImportOptions) check(dest string) error {
 		return usagef("give --append or --force, not both")
 	case o.Whole && o.Key != "":
 		return usagef("--whole keys each record by its tensor's name, so it takes no --key")
+	case o.Whole && (o.Concat != "" || o.Episodes):
+		return usagef("--whole makes a record of each tensor, so it takes no --concat or --episodes")
+	case o.Episodes && (o.Key != "" || len(o.Where) > 0):
+		return usagef("--episodes keeps every step and gives it a key, so it takes no --key or --where")
 	case dest == Stdio:
 		return usagef("a store cannot be written to standard output")
 	}
@@ -123,137 +126,4 @@ func Import(ctx context.Context, sources []string, dest string, opts ImportOptio
 	}
 	defer d.Close()
 	return t.write(ctx, func() error { return d.write(ctx, t, &opts) })
-}
-
-// openAtOnce is how many sources stay open from the start.
-const openAtOnce = 4
-
-// assemble opens the inputs and makes one stream of them.
-func assemble(ctx context.Context, inputs []*input, t *target, opts *ImportOptions) (_ *dataset, err error) {
-	parts, err := openParts(ctx, inputs, *opts)
-	defer func() {
-		for _, p := range parts {
-			if err != nil {
-				_ = p.Close() // it was only read
-			}
-		}
-	}()
-	if err != nil {
-		return nil, err
-	}
-	all := stream.Part{Name: parts[0].Name, Guessed: true}
-	meant := meanings{}
-	for _, p := range parts {
-		all.Guessed = all.Guessed && p.Guessed
-		if err := meant.add(p.Name, p.Schema(), p.Metadata()); err != nil {
-			return nil, err
-		}
-	}
-	joined, err := stream.Join(parts)
-	if err != nil {
-		return nil, err
-	}
-	noteOrder(inputs, parts, joined.Schema(), opts)
-	if all.Source, err = reshape(joined, opts); err != nil {
-		return nil, err
-	}
-	if err := stream.CheckNames("--codec", slices.Sorted(maps.Keys(opts.Codecs)), all.Schema().Names()); err != nil {
-		return nil, err
-	}
-	d := &dataset{Source: all.Source, place: joined.Place, metadata: maps.Clone(all.Metadata())}
-	d.checkGames(inputs, opts)
-	maps.Copy(d.metadata, opts.Metadata)
-
-	continues := false
-	if t.mode == kv.Append && len(t.existing) > 0 {
-		if continues, err = d.fit(ctx, all, t, opts); err != nil {
-			return nil, err
-		}
-	}
-	// A store that is appended to goes on as it was written, but a new shard has to be told.
-	model := inputs[slices.IndexFunc(inputs, func(in *input) bool { return in.format == nil || in == inputs[len(inputs)-1] })]
-	if continues {
-		model = &input{path: t.name}
-	}
-	return d, d.chooseEncoding(ctx, model, !continues || t.sharding != nil, opts)
-}
-
-// noteOrder warns of a store in key order that stands beside a file, whose rows
-// have no keys to show that they are in another order. Each input has its part.
-func noteOrder(inputs []*input, parts []stream.Part, joined format.Schema, opts *ImportOptions) {
-	if !slices.ContainsFunc(inputs, func(in *input) bool { return in.format != nil }) {
-		return
-	}
-	for i, in := range inputs {
-		if in.sorted && len(parts[i].Schema()) < len(joined) {
-			opts.notef(`%s gives its records in the order of their keys (1, 10, 2), not as they were written; the files beside it must be in that order, which "larder ls" shows`, in.path)
-		}
-	}
-}
-
-// openParts returns the parts that it has opened even if it fails.
-func openParts(ctx context.Context, inputs []*input, opts ImportOptions) (parts []stream.Part, err error) {
-	opts.Read.Note = func(message string) { opts.notef("%s", message) }
-	fields := opts.Fields
-	if len(fields) > 0 && opts.Key != "" && !slices.Contains(fields, opts.Key) {
-		opts.Fields = append(slices.Clone(fields), opts.Key)
-	}
-	var (
-		have   []string
-		seen   = map[string]bool{}
-		unused *input
-	)
-	for _, in := range inputs {
-		src, err := in.open(ctx, &opts)
-		if err == nil && src != nil && len(parts) >= openAtOnce {
-			src, err = in.park(ctx, src, opts)
-		}
-		if err != nil {
-			return parts, err
-		}
-		if src == nil {
-			unused = in
-		} else {
-			parts = append(parts, stream.Part{Source: src, Name: in.path, Guessed: in.format != nil && in.format.Guesses})
-		}
-		for _, name := range in.have {
-			if !seen[name] {
-				have, seen[name] = append(have, name), true
-			}
-		}
-		if err := ctx.Err(); err != nil {
-			return parts, err
-		}
-	}
-	err = cmp.Or(
-		stream.CheckNames("--fields", fields, have),
-		stream.CheckNames("--key", opts.Fields, have),
-		stream.CheckNames("--dtype", slices.Sorted(maps.Keys(opts.Read.DTypes)), have))
-	if err == nil && opts.Whole {
-		err = opts.checkPrecision(append(have, stream.WholeField))
-	}
-	if err == nil && unused != nil {
-		err = fmt.Errorf("--fields names nothing of %s, which has %s", unused.path, stream.List(unused.have))
-	}
-	return parts, err
-}
-
-// reshape applies the options that choose and change fields.
-func reshape(joined stream.Joined, opts *ImportOptions) (src format.Source, err error) {
-	src = joined
-	if opts.Whole {
-		return src, nil
-	}
-	if opts.Key != "" {
-		if src, err = stream.KeysFrom(joined, opts.Key, slices.Contains(opts.Fields, opts.Key)); err != nil {
-			return nil, err
-		}
-	}
-	if len(opts.Fields) > 0 {
-		src = stream.Select(src, opts.Fields)
-	}
-	if err := opts.checkPrecision(src.Schema().Names()); err != nil {
-		return nil, err
-	}
-	return saveopts.Source(src, format.Options{Precision: opts.Precision, Gradients: true, History: true})
 }

@@ -3,9 +3,10 @@ package convert
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 
 	"github.com/larderdb/larder/format"
-	"github.com/larderdb/larder/internal/dataset/games"
+	"github.com/larderdb/larder/internal/dataset/episodes"
 	"github.com/larderdb/larder/internal/files/arrowconv"
 )
 
@@ -29,24 +30,35 @@ func (m meanings) add(source string, schema format.Schema, metadata map[string]s
 	return nil
 }
 
+// noteReplaced tells of class names from --metadata that are not those of the sources,
+// whose labels are kept as they are.
+func (m meanings) noteReplaced(opts *ImportOptions) {
+	var given []string
+	if json.Unmarshal([]byte(opts.Metadata["classes"]), &given) != nil {
+		return
+	}
+	for _, topic := range []string{`metadata "classes"`, `list of classes for "label"`} {
+		var own []string
+		if first := m[topic]; json.Unmarshal([]byte(first.value), &own) == nil && !slices.Equal(own, given) {
+			opts.notef("%s: its labels count in the classes %.300s and are not changed, though --metadata classes names others", first.source, first.value)
+		}
+	}
+}
+
 type statement struct{ topic, value string }
 
 func statements(schema format.Schema, metadata map[string]string) []statement {
 	entry := func(key string) statement { return statement{fmt.Sprintf("metadata %q", key), metadata[key]} }
-	list := []statement{entry("classes"), entry(games.MetadataKey)}
-	var hub struct {
-		Info struct {
-			Features map[string]struct{ Names []string }
-		}
-	}
-	_ = json.Unmarshal([]byte(metadata["huggingface"]), &hub) // features of other kinds are passed over
+	list := []statement{entry("classes"), entry(episodes.GamesKey)}
+	hub := arrowconv.HubFeatures(metadata)
 	for _, f := range schema {
 		if !f.DType.IsInteger() {
 			continue
 		}
 		list = append(list, entry(arrowconv.TypeKey(f.Name))) // a time's type holds its unit
-		if names := hub.Info.Features[f.Name].Names; len(names) > 0 {
-			list = append(list, statement{fmt.Sprintf("list of classes for %q", f.Name), fmt.Sprintf("%q", names)})
+		if names := hub[f.Name].Names; len(names) > 0 {
+			text, _ := json.Marshal(names) // strings always can be
+			list = append(list, statement{fmt.Sprintf("list of classes for %q", f.Name), string(text)})
 		}
 	}
 	return list

@@ -38,11 +38,12 @@ func (p *parked) Close() error {
 	return src.Close()
 }
 
-func (in *input) park(ctx context.Context, src format.Source, opts ImportOptions) (format.Source, error) {
+func (in *input) park(ctx context.Context, src format.Source, opts ImportOptions, notes *notebook) (format.Source, error) {
 	opts.Note = nil // it has been told
 	p := &parked{schema: src.Schema(), metadata: src.Metadata(), n: src.Len()}
 	p.reopen = func() (format.Source, error) {
-		src, err := in.open(ctx, &opts)
+		part, err := in.open(ctx, opts, notes)
+		src := part.Source
 		if err == nil && (src == nil || !src.Schema().Equal(p.schema)) {
 			if src != nil {
 				_ = src.Close()

@@ -2,7 +2,6 @@ package convert
 
 import (
 	"context"
-	"errors"
 
 	"github.com/larderdb/larder/format"
 )
@@ -21,13 +20,5 @@ func Read(ctx context.Context, sources []string, opts ImportOptions) (format.Sou
 	if err != nil {
 		return nil, pipes.finish(err)
 	}
-	return spooled{d.Source, pipes}, nil
+	return owning{d.Source, func() error { return pipes.finish(nil) }}, nil
 }
-
-// spooled is a Source that removes the copies of its pipes when it is closed.
-type spooled struct {
-	format.Source
-	pipes *spool
-}
-
-func (s spooled) Close() error { return errors.Join(s.Source.Close(), s.pipes.finish(nil)) }

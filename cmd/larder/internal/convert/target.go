@@ -40,10 +40,12 @@ func newTarget(ctx context.Context, name string, opts *ImportOptions) (*target, 
 	if opts.Append {
 		t.mode = kv.Append
 	}
-	if err := t.checkNotData(ctx); err != nil {
-		return nil, err
-	}
 	list, folder, err := shards.List(ctx, name, "")
+	if err != nil || len(list) == 0 || list[0].Size == 0 {
+		if err := t.checkNotData(ctx); err != nil {
+			return nil, err
+		}
+	}
 	foreign := errors.Is(err, store.ErrNotStore)
 	if err != nil && !foreign && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
@@ -51,7 +53,7 @@ func newTarget(ctx context.Context, name string, opts *ImportOptions) (*target, 
 	if t.existing = list; foreign {
 		t.existing = []store.Shard{{Path: name, Backend: t.backend}}
 	}
-	_, alwaysSharded := store.LookupFolder(vfs.Scheme(name))
+	alwaysSharded := shards.IsObjectStore(name)
 	manyShards := folder && len(list) > 0 && (len(list) > 1 || filepath.Base(list[0].Path) != store.ShardDat)
 	switch {
 	case opts.Append && !folder && len(list) == 1 && list[0].Size != 0 && conflict(t.backend, list[0].Backend):
@@ -77,7 +79,9 @@ func newTarget(ctx context.Context, name string, opts *ImportOptions) (*target, 
 			return nil, fmt.Errorf("%s: %w", name, err)
 		}
 	}
-	if manyShards || alwaysSharded || opts.ShardSize > 0 {
+	// Parallel imports into an empty folder each add a shard. A database is a folder too.
+	firstShard := opts.Append && folder && len(list) == 0 && store.ByExtension(name) == store.BinFile
+	if manyShards || alwaysSharded || firstShard || opts.ShardSize > 0 {
 		t.sharding = &store.Sharding{Name: writerName(list, folder && opts.Append), Size: opts.ShardSize}
 	}
 	return t, nil

@@ -10,7 +10,9 @@ import (
 	"os"
 	"strings"
 
+	"github.com/larderdb/larder/format/jsonl"
 	"github.com/larderdb/larder/format/kzero"
+	"github.com/larderdb/larder/format/torsh"
 	"github.com/larderdb/larder/format/zarr"
 	"github.com/larderdb/larder/internal/dataset/shards"
 	"github.com/larderdb/larder/internal/files/filetype"
@@ -46,7 +48,7 @@ func Detect(ctx context.Context, path string) (f *Format, sure bool, err error) 
 	case err != nil:
 		return nil, false, tidy(err)
 	}
-	head, err := readHead(path)
+	head, err := readHead(path, headSize)
 	if err != nil {
 		return nil, false, tidy(err)
 	}
@@ -60,9 +62,13 @@ func Detect(ctx context.Context, path string) (f *Format, sure bool, err error) 
 	if logindex.Sniff(head) {
 		return nil, false, fmt.Errorf("%s is only a store's index; the store is %s", path, strings.TrimSuffix(path, logindex.Suffix))
 	}
-	text := textfile.Head(head) != nil
+	decoded := textfile.Head(head)
+	text := decoded != nil
 	// Protocol buffers have no magic number, and some text parses as one.
 	sniffed := find(func(f *Format) bool { return f.sniff != nil && (f.Name != "onnx" || !text) && f.sniff(head) })
+	if sniffed == nil && (named == nil || named.Name == "torsh-json") && jsonl.Sniff(decoded) && !torsh.SniffJSON(decoded) {
+		sniffed = Lookup(JSONL) // gzipped, or in UTF-16
+	}
 	switch {
 	case sniffed != nil || named != nil:
 		return cmp.Or(sniffed, named), true, nil
@@ -80,13 +86,13 @@ func tidy(err error) error {
 	return err
 }
 
-func readHead(path string) ([]byte, error) {
+func readHead(path string, size int64) ([]byte, error) {
 	f, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
 	defer f.Close()
-	return io.ReadAll(io.LimitReader(f, headSize))
+	return io.ReadAll(io.LimitReader(f, size))
 }
 
 // NotStore explains why path, which could not be listed as a store, is not one.

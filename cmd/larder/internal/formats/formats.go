@@ -65,12 +65,15 @@ type Format struct {
 
 // ReadOptions are the settings of single formats. Each format takes its own.
 type ReadOptions struct {
-	// ReadOptions holds the settings of CSV tables. Other tables take Fields and
-	// DTypes from it.
+	// ReadOptions holds the settings of CSV tables. Other tables take Fields,
+	// DTypes and MaskNulls from it.
 	csvtable.ReadOptions
 	Transpose   bool
 	KeepEncoded bool
 	NumericKeys bool
+	// These are those of [imagedir.ReadOptions].
+	Classes                 string
+	NumericClasses, SkipBad bool
 	// Note is told of what a format guesses, skips or changes, as are [format.Notes].
 	Note func(message string)
 }
@@ -81,6 +84,7 @@ const (
 	CSV    = "csv"
 	IDX    = "idx"
 	Images = "images"
+	JSONL  = "jsonl"
 	KZero  = "kzero"
 	Zarr   = "zarr"
 	Zarr2  = "zarr2"
@@ -88,7 +92,7 @@ const (
 
 const binary = "application/octet-stream"
 
-var tableFlags = []string{"delimiter", "decimal", "header", "skip-lines", "no-quotes", "encoding", "dtype", "label-tensor", "shape"}
+var tableFlags = []string{"delimiter", "decimal", "header", "skip-lines", "no-quotes", "verbatim", "encoding", "dtype", "label-tensor", "shape"}
 
 // All lists the formats in the order in which detection tries them.
 var All = []*Format{{
@@ -101,7 +105,7 @@ var All = []*Format{{
 	Name: "parquet", About: "Parquet", Extensions: []string{".parquet", ".pq"}, MIME: "application/vnd.apache.parquet", Streams: true, Compresses: true,
 	sniff: parquet.Sniff, WriteSource: parquet.Write,
 	OpenSource: func(_ context.Context, path string, opts ReadOptions) (format.Source, error) {
-		return parquet.Open(path, parquet.ReadOptions{Fields: opts.Fields})
+		return parquet.Open(path, parquet.ReadOptions{Fields: opts.Fields, MaskNulls: opts.MaskNulls})
 	},
 }, {
 	Name: "arrow", About: "Arrow IPC file", Extensions: []string{".arrow", ".feather"}, MIME: "application/vnd.apache.arrow.file", Streams: true, Compresses: true,
@@ -140,10 +144,10 @@ var All = []*Format{{
 	Name: "torsh-json", About: "ToRSh tensor as JSON", Extensions: []string{".json"}, MIME: "application/json", Streams: true,
 	sniff: torsh.SniffJSON, OpenArrays: plain(torsh.Open), WriteArrays: torsh.WriteJSON,
 }, {
-	Name: "jsonl", About: "JSON Lines", Extensions: []string{".jsonl", ".ndjson"}, MIME: "application/jsonl", Streams: true, Guesses: true, Gzip: true,
+	Name: JSONL, About: "JSON Lines", Extensions: []string{".jsonl", ".ndjson"}, MIME: "application/jsonl", Streams: true, Guesses: true, Gzip: true,
 	Flags: []string{"dtype"}, sniff: jsonl.Sniff, WriteSource: jsonl.Write,
 	OpenSource: func(_ context.Context, path string, opts ReadOptions) (format.Source, error) {
-		return jsonl.Open(path, jsonl.ReadOptions{Fields: opts.Fields, DTypes: opts.DTypes})
+		return jsonl.Open(path, jsonl.ReadOptions{Fields: opts.Fields, DTypes: opts.DTypes, MaskNulls: opts.MaskNulls})
 	},
 }, {
 	Name: CSV, About: "CSV table", Extensions: []string{".csv"}, MIME: "text/csv", Streams: true, Guesses: true, Gzip: true,
@@ -159,9 +163,9 @@ var All = []*Format{{
 	OpenArrays: plain(onnx.Open), WriteArrays: onnx.WriteTensor,
 }, {
 	Name: Images, About: "folders of PNG or JPEG", Extensions: []string{}, MIME: "inode/directory", Streams: true, NeedsPath: true, Guesses: true,
-	Flags: []string{"keep-encoded"},
+	Flags: []string{"keep-encoded", "numeric-classes", "skip-bad"},
 	OpenSource: func(_ context.Context, path string, opts ReadOptions) (format.Source, error) {
-		return imagedir.Open(path, imagedir.ReadOptions{KeepEncoded: opts.KeepEncoded})
+		return imagedir.Open(path, imagedir.ReadOptions{KeepEncoded: opts.KeepEncoded, Classes: opts.Classes, NumericClasses: opts.NumericClasses, SkipBad: opts.SkipBad})
 	},
 }, {
 	Name: Caffe, About: "Caffe Datum LMDB", Extensions: []string{}, MIME: "inode/directory", Streams: true, NeedsPath: true, Guesses: true, Keyed: true,

@@ -19,7 +19,7 @@ func plain(open func(string) (format.Archive, error)) func(string, ReadOptions) 
 }
 
 func openArrow(_ context.Context, path string, opts ReadOptions) (format.Source, error) {
-	return arrow.Open(path, arrow.ReadOptions{Fields: opts.Fields})
+	return arrow.Open(path, arrow.ReadOptions{Fields: opts.Fields, MaskNulls: opts.MaskNulls})
 }
 
 func openTable(_ context.Context, path string, opts ReadOptions) (format.Source, error) {

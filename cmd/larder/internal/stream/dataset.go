@@ -11,10 +11,22 @@ import (
 	"github.com/larderdb/larder/reader"
 )
 
+// Dataset is what is read of a *reader.Dataset, or of some of its records.
+type Dataset interface {
+	Schema() format.Schema
+	Metadata() map[string]string
+	Len() int
+	Info() reader.Info
+	Key(i int) (string, error)
+	Gather(b *reader.Batch, numbers []int) error
+	Batches(ctx context.Context, options reader.BatchOptions) iter.Seq2[*reader.Batch, error]
+	Close() error
+}
+
 // Records returns a dataset's records in order, with the named fields. Closing
 // the Source closes the dataset.
-func Records(ctx context.Context, ds *reader.Dataset, names []string) format.Source {
-	s := &records{ds: ds, schema: subset(ds.Schema(), names), sample: format.Sample{}}
+func Records(ctx context.Context, ds Dataset, names []string) format.Source {
+	s := &records{ds: ds, schema: Subset(ds.Schema(), names), sample: format.Sample{}}
 	size := min(slabRows(s.schema), 4096)
 	if _, fixed := RecordSize(s.schema); !fixed && !slices.ContainsFunc(s.schema, format.Field.IsOpen) {
 		// Only the stored size is known, and a record may be many times that.
@@ -25,7 +37,7 @@ func Records(ctx context.Context, ds *reader.Dataset, names []string) format.Sou
 }
 
 type records struct {
-	ds     *reader.Dataset
+	ds     Dataset
 	schema format.Schema
 	next   func() (*reader.Batch, error, bool)
 	stop   func()
@@ -77,7 +89,7 @@ func (a *Array) Metadata() map[string]string { return a.Attributes }
 func (a *Array) Rows(from, to int) (tensor.Tensor, error) { return a.Read(from, to) }
 
 // Column returns one field of all of a dataset's records, which must not be open.
-func Column(ds *reader.Dataset, f format.Field) *Array {
+func Column(ds Dataset, f format.Field) *Array {
 	var (
 		batch   = reader.NewBatch([]string{f.Name}, nil)
 		numbers []int
@@ -102,7 +114,7 @@ func Column(ds *reader.Dataset, f format.Field) *Array {
 }
 
 // KeyColumn returns a dataset's keys as an array with the name and dtype of f.
-func KeyColumn(ds *reader.Dataset, f format.Field) *Array {
+func KeyColumn(ds Dataset, f format.Field) *Array {
 	f.Shape = []int{ds.Len()}
 	return &Array{Whole: f, Read: func(from, to int) (tensor.Tensor, error) {
 		var data []byte
@@ -121,7 +133,7 @@ func KeyColumn(ds *reader.Dataset, f format.Field) *Array {
 
 // Tensors returns an array for one field of each of the numbered records, under
 // the names given. Between them they hold one record in memory.
-func Tensors(ctx context.Context, ds *reader.Dataset, field string, numbers []int, names []string) ([]*Array, error) {
+func Tensors(ctx context.Context, ds Dataset, field string, numbers []int, names []string) ([]*Array, error) {
 	batch, loaded := reader.NewBatch([]string{field}, nil), -1
 	load := func(number int) (t tensor.Tensor, err error) {
 		if number != loaded {

@@ -8,6 +8,8 @@ import (
 
 	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/format/tensor"
+	"github.com/larderdb/larder/internal/files/nested"
+	"github.com/larderdb/larder/reader"
 )
 
 // mapped is a Source with another schema. Its samples hold the fields that both
@@ -53,21 +55,27 @@ func Select(src format.Source, names []string) format.Source {
 	if slices.Equal(src.Schema().Names(), names) {
 		return src
 	}
-	return &mapped{Source: src, schema: subset(src.Schema(), names)}
+	return &mapped{Source: src, schema: Subset(src.Schema(), names)}
 }
 
-func subset(all format.Schema, names []string) (schema format.Schema) {
+// Subset returns those of the named fields that a schema has, in the order of the names.
+func Subset(all format.Schema, names []string) (schema format.Schema) {
+	fields := make(map[string]format.Field, len(all))
+	for _, f := range all {
+		fields[f.Name] = f
+	}
 	for _, name := range names {
-		if i := all.Index(name); i >= 0 {
-			schema = append(schema, all[i])
+		if f, ok := fields[name]; ok {
+			schema = append(schema, f)
 		}
 	}
 	return schema
 }
 
 // KeysFrom returns src with its keys taken from a field of text, bytes or
-// integers. The field stays in the samples only if keep is set.
-func KeysFrom(src Joined, name string, keep bool) (format.Source, error) {
+// integers. The field stays in the samples only if keep is set. Place names the
+// last record.
+func KeysFrom(src format.Source, place func() string, name string, keep bool) (format.Source, error) {
 	schema := src.Schema()
 	if err := CheckNames("--key", []string{name}, schema.Names()); err != nil {
 		return nil, err
@@ -79,13 +87,22 @@ func KeysFrom(src Joined, name string, keep bool) (format.Source, error) {
 	if !keep && len(schema) > 1 {
 		schema = slices.Delete(slices.Clone(schema), i, i+1)
 	}
-	return &mapped{Source: src, schema: schema, place: src.Place, edit: func(_ string, in, _ format.Sample) (string, error) {
-		key := keyText(in[name])
-		if key == "" {
-			return "", fmt.Errorf("--key: field %q is empty", name)
-		}
-		return key, nil
+	return &mapped{Source: src, schema: schema, place: place, edit: func(_ string, in, _ format.Sample) (string, error) {
+		return keyOf(in, name)
 	}}, nil
+}
+
+// keyOf returns the key in a sample's field.
+func keyOf(sample format.Sample, name string) (string, error) {
+	t := sample[name]
+	if len(t.Shape()) > 0 || !t.DType().IsVariable() && !t.DType().IsInteger() {
+		return "", fmt.Errorf("--key: field %q is not one string or integer", name)
+	}
+	valid, masked := sample[name+nested.MaskSuffix]
+	if key := keyText(t); key != "" && (!masked || !valid.Equal(tensor.Scalar(false))) {
+		return key, nil
+	}
+	return "", fmt.Errorf("--key: field %q is empty", name)
 }
 
 // keyText returns a tensor's only element as text: an integer in decimal, and a
@@ -113,42 +130,42 @@ func KeysInto(src format.Source, f format.Field) format.Source {
 	}}
 }
 
-// Fit returns p with the schema of the store that it is appended to. It fails
-// unless the store can hold each field without changing a value.
-func Fit(p Part, schema format.Schema) (format.Source, error) {
-	have := p.Schema()
-	if len(have) != len(schema) || CheckNames("", have.Names(), schema.Names()) != nil {
-		return nil, fmt.Errorf("the store has the fields %s, but %s has %s", List(schema.Names()), p.Name, List(have.Names()))
+// Where returns those of src's records that meet the conditions.
+func Where(src format.Source, conditions []reader.Condition) (format.Source, error) {
+	filter, err := reader.NewFilter(src.Schema(), conditions...)
+	if err != nil {
+		return nil, fmt.Errorf("--where: %w", err)
 	}
-	for _, f := range schema {
-		g := have[have.Index(f.Name)]
-		if wide, ok := widen(f, g, false, p.Guessed); !ok || !wide.Equal(f) {
-			return nil, fmt.Errorf("the store has %v, but %s has %v%s", f, p.Name, g, dtypeHint(f, g, p.Guessed))
-		}
-	}
-	return exactly(p, schema), nil
+	return filtered{src, filter}, nil
 }
 
-// exactly converts the fields of p to the dtypes of a schema that widen gave.
-func exactly(p Part, schema format.Schema) format.Source {
-	have := p.Schema()
-	changed := slices.DeleteFunc(slices.Clone(schema), func(f format.Field) bool {
-		return f.IsOpen() || f.DType == have[have.Index(f.Name)].DType
-	})
-	if slices.EqualFunc(have, schema, format.Field.Equal) {
-		return p.Source
+type filtered struct {
+	format.Source
+	filter *reader.Filter
+}
+
+func (filtered) Len() int { return -1 }
+
+func (f filtered) Next() (string, format.Sample, error) {
+	for {
+		key, sample, err := f.Source.Next()
+		if err != nil || f.filter.Match(sample) {
+			return key, sample, err
+		}
 	}
-	return &mapped{Source: p.Source, schema: schema, name: p.Name + ": ", edit: func(key string, in, out format.Sample) (string, error) {
-		for _, f := range changed {
-			t, err := in[f.Name].Convert(f.DType)
-			if err != nil {
-				return "", fmt.Errorf("field %q: %w", f.Name, err)
-			}
-			if back, err := t.Convert(in[f.Name].DType()); err != nil || !back.Equal(in[f.Name]) {
-				return "", fmt.Errorf("field %q holds an integer that %v would round", f.Name, f.DType)
-			}
-			out[f.Name] = t
+}
+
+// WithConstants returns src with more fields, which are the same in each record.
+func WithConstants(src format.Source, fields format.Schema, values format.Sample) format.Source {
+	return &mapped{Source: src, schema: slices.Concat(src.Schema(), fields), edit: func(key string, _, out format.Sample) (string, error) {
+		for _, f := range fields {
+			out[f.Name] = values[f.Name]
 		}
 		return key, nil
 	}}
+}
+
+// WithKey returns src with one key for all of its records.
+func WithKey(src format.Source, key string) format.Source {
+	return &mapped{Source: src, schema: src.Schema(), edit: func(string, format.Sample, format.Sample) (string, error) { return key, nil }}
 }

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/larderdb/larder/format"
-	"github.com/larderdb/larder/format/tensor"
+	"github.com/larderdb/larder/internal/files/nested"
 )
 
 // Part is one of several sources that make up a dataset.
@@ -20,6 +20,14 @@ type Part struct {
 	// Guessed is set if its schema was inferred from its values, so that another
 	// part may widen it.
 	Guessed bool
+	// Columns, if set, is what a survey found of the fields.
+	Columns []*nested.Column
+	// MaskNulls is set if its nulls may stand among another part's integers.
+	MaskNulls bool
+	// KeyField names its field that holds keys, if it has one. HasKeys is set if its
+	// records come with keys.
+	KeyField string
+	HasKeys  bool
 }
 
 // Joined is a Source made of parts.
@@ -27,146 +35,78 @@ type Joined interface {
 	format.Source
 	// Place says where the last record came from, as in "record 7 of a.csv".
 	Place() string
+	// Part counts the parts that came before the last record's.
+	Part() int
+	// Columns returns the fields with their companions.
+	Columns() []*nested.Column
 }
 
 // Join makes one Source of the parts. Those with the same field names follow
 // each other, and the runs that result are side by side: they give different
-// fields of the same records. Where parts disagree on a metadata entry, the
-// first one's stands. If Join fails, the caller closes the parts.
+// fields of the same records. Runs that have keys are matched by them, and the others
+// by position. Where parts disagree on a metadata entry, the first one's stands. If
+// Join fails, the caller closes the parts.
 func Join(parts []Part) (Joined, error) {
-	var runs []*run
-	owner := map[string]*run{}
-	for _, p := range parts {
-		names := p.Schema().Names()
-		shared := slices.IndexFunc(names, func(name string) bool { return owner[name] != nil })
-		if shared < 0 {
-			r := &run{parts: []Part{p}, schema: slices.Clone(p.Schema()), guessed: p.Guessed}
-			for _, name := range names {
-				owner[name] = r
-			}
-			runs = append(runs, r)
-		} else if err := owner[names[shared]].add(p); err != nil {
-			return nil, err
-		}
+	runs, err := makeRuns(parts)
+	if err != nil {
+		return nil, err
 	}
-	j := &joined{runs: runs, n: -1, metadata: map[string]string{}, sample: format.Sample{}}
+	j := &joined{all: runs, n: -1, metadata: map[string]string{}, sample: format.Sample{}}
 	for _, p := range slices.Backward(parts) {
 		maps.Copy(j.metadata, p.Metadata())
 	}
+
+	// One run with keys leads, and those with the key field are looked up.
+	lead := slices.IndexFunc(runs, func(r *run) bool { return r.parts[0].HasKeys && r.parts[0].KeyField == "" })
+	if lead < 0 {
+		lead = slices.IndexFunc(runs, func(r *run) bool { return r.parts[0].KeyField != "" })
+	}
+	hasKeyField := false
 	for i, r := range runs {
-		for _, earlier := range runs[:i] {
+		field := r.parts[0].KeyField
+		repeats := func(name string) bool {
+			return hasKeyField && field != "" && (name == field || name == field+nested.MaskSuffix)
+		}
+		j.schema = append(j.schema, slices.DeleteFunc(slices.Clone(r.schema), func(f format.Field) bool { return repeats(f.Name) })...)
+		j.columns = append(j.columns, slices.DeleteFunc(slices.Clone(r.columns), func(c *nested.Column) bool { return repeats(c.Name) })...)
+		hasKeyField = hasKeyField || field != ""
+		if field != "" && i != lead {
+			j.lead, j.lookups = runs[lead], append(j.lookups, &lookup{run: r})
+			continue
+		}
+		for _, earlier := range j.runs {
 			if err := checkLengths(earlier, r); err != nil {
 				return nil, err
 			}
 		}
-		j.schema, j.n = append(j.schema, r.schema...), max(j.n, r.len())
+		j.runs, j.n = append(j.runs, r), max(j.n, r.len())
 	}
 	return j, j.schema.Validate()
 }
 
-// run is parts with the same fields, one after another.
-type run struct {
-	parts   []Part
-	schema  format.Schema
-	guessed bool
-	at      int           // the part being read
-	taken   int           // how many records it has given
-	current format.Source // that part, converted to schema
-}
-
-func (r *run) add(p Part) error {
-	first, theirs := r.parts[0], p.Schema()
-	sorted := func(s format.Schema) []string { return slices.Sorted(slices.Values(s.Names())) }
-	if !slices.Equal(sorted(r.schema), sorted(theirs)) {
-		return fmt.Errorf("%s has the fields %s and %s has %s; sources follow each other if they have the same fields, and stand side by side if they share none; choose fields with --fields",
-			first.Name, List(r.schema.Names()), p.Name, List(theirs.Names()))
-	}
-	for i, f := range r.schema {
-		g := theirs[theirs.Index(f.Name)]
-		wide, ok := widen(f, g, r.guessed, p.Guessed)
-		if !ok {
-			return fmt.Errorf("%s cannot follow %s: it has %v, not %v%s", p.Name, first.Name, g, f, dtypeHint(f, g, r.guessed || p.Guessed))
+// makeRuns puts together the parts that have a field in common, other than the keys'.
+func makeRuns(parts []Part) (runs []*run, err error) {
+	owner := map[string]*run{}
+	for _, p := range parts {
+		var names []string
+		columns := p.columns()
+		for _, c := range columns {
+			if c.Name != p.KeyField || len(columns) == 1 {
+				names = append(names, c.Name)
+			}
 		}
-		r.schema[i] = wide
-	}
-	r.parts, r.guessed = append(r.parts, p), r.guessed && p.Guessed
-	return nil
-}
-
-// dtypeHint names the way out if two fields differ in a dtype that was guessed.
-func dtypeHint(f, g format.Field, guessed bool) string {
-	if !guessed || f.DType == g.DType || len(f.Shape) != len(g.Shape) {
-		return ""
-	}
-	return "; --dtype FIELD=DTYPE sets a type that is guessed from text"
-}
-
-// widen returns a field that holds the values of both f and g.
-func widen(f, g format.Field, fGuessed, gGuessed bool) (format.Field, bool) {
-	switch {
-	case f.IsOpen() || g.IsOpen():
-		return format.Field{Name: f.Name}, true
-	case len(f.Shape) != len(g.Shape):
-		return f, false
-	case f.DType == g.DType, gGuessed && g.DType == tensor.Int64 && holdsIntegers(f.DType):
-	case fGuessed && f.DType == tensor.Int64 && holdsIntegers(g.DType):
-		f.DType = g.DType
-	default:
-		return f, false
-	}
-	f.Shape = slices.Clone(f.Shape)
-	for i, d := range g.Shape {
-		if d == f.Shape[i] {
+		if shared := slices.IndexFunc(names, func(name string) bool { return owner[name] != nil }); shared >= 0 {
+			if err := owner[names[shared]].add(p); err != nil {
+				return nil, err
+			}
 			continue
 		}
-		if !fGuessed && !gGuessed && d != format.Ragged && f.Shape[i] != format.Ragged {
-			return f, false
-		}
-		f.Shape[i] = format.Ragged
-	}
-	return f, true
-}
-
-func holdsIntegers(d tensor.DType) bool { return d.IsInteger() || d.IsFloat() }
-
-func (r *run) len() (n int) {
-	for _, p := range r.parts {
-		if p.Len() < 0 {
-			return -1
-		}
-		n += p.Len()
-	}
-	return n
-}
-
-func (r *run) name() string {
-	names := make([]string, len(r.parts))
-	for i, p := range r.parts {
-		names[i] = p.Name
-	}
-	if len(names) > 3 {
-		return fmt.Sprintf("%s + %d more", names[0], len(names)-1)
-	}
-	return strings.Join(names, " + ")
-}
-
-func (r *run) next() (string, format.Sample, error) {
-	for r.at < len(r.parts) {
-		p := r.parts[r.at]
-		if r.current == nil {
-			r.current, r.taken = exactly(p, r.schema), 0
-		}
-		key, sample, err := r.current.Next()
-		if err != io.EOF { //nolint:errorlint // a wrapped EOF is a failure
-			r.taken++
-			return key, sample, err
-		}
-		r.at, r.current = r.at+1, nil
-		if err := p.Close(); err != nil {
-			return "", nil, err
+		runs = append(runs, newRun(p))
+		for _, name := range names {
+			owner[name] = runs[len(runs)-1]
 		}
 	}
-	return "", nil, io.EOF
+	return runs, nil
 }
 
 // checkLengths compares runs of as many parts pair by pair, since equal totals
@@ -190,7 +130,12 @@ func checkLengths(a, b *run) error {
 }
 
 type joined struct {
-	runs     []*run
+	all      []*run
+	runs     []*run // those that are read in step
+	lead     *run   // the one of them whose keys are looked up
+	lookups  []*lookup
+	notes    []string
+	columns  []*nested.Column
 	schema   format.Schema
 	metadata map[string]string
 	n, at    int
@@ -199,18 +144,21 @@ type joined struct {
 
 func (j *joined) Schema() format.Schema       { return j.schema }
 func (j *joined) Metadata() map[string]string { return j.metadata }
+func (j *joined) Columns() []*nested.Column   { return j.columns }
+func (j *joined) Notes() []string             { return j.notes }
+func (j *joined) Part() int                   { return j.runs[0].at }
 func (j *joined) Len() int                    { return j.n }
 
 func (j *joined) Place() string {
 	var places []string
 	for _, r := range j.runs {
-		places = append(places, fmt.Sprintf("record %d of %s", r.taken-1, r.parts[min(r.at, len(r.parts)-1)].Name))
+		places = append(places, r.place())
 	}
 	return strings.Join(places, " and ")
 }
 
 func (j *joined) Next() (string, format.Sample, error) {
-	if len(j.runs) == 1 {
+	if len(j.all) == 1 {
 		return j.runs[0].next()
 	}
 	var (
@@ -235,16 +183,67 @@ func (j *joined) Next() (string, format.Sample, error) {
 	}
 	switch {
 	case live == nil:
-		return "", nil, io.EOF
+		return "", nil, j.finish()
 	case ended != nil:
 		return "", nil, fmt.Errorf("%s ends after %d records but %s has more; sources side by side must be equally long", ended.name(), j.at, live.name())
 	}
 	j.at++
-	return key, j.sample, nil
+	return key, j.sample, j.lookUp(key)
+}
+
+// lookUp adds to the sample what the other runs have under the leading run's key.
+func (j *joined) lookUp(key string) (err error) {
+	if j.lead == nil {
+		return nil
+	}
+	field := j.lead.parts[0].KeyField
+	if field != "" {
+		key, err = keyOf(j.sample, field)
+	}
+	for _, l := range j.lookups {
+		var found format.Sample
+		if err == nil {
+			found, err = l.find(key, field == "")
+		}
+		if err != nil {
+			return fmt.Errorf("%s: %w", j.lead.place(), err)
+		}
+		// The first run that has the key field gives it, in its own dtype.
+		own := l.parts[0].KeyField
+		if first, given := j.sample[own]; given && field != "" {
+			found[own] = first
+		}
+		maps.Copy(j.sample, found)
+		if field == "" {
+			key, err = keyOf(found, own)
+			field = own
+		}
+	}
+	return err
+}
+
+// finish returns io.EOF, unless a run that was paired by position has more records.
+func (j *joined) finish() error {
+	for _, l := range j.lookups {
+		switch {
+		case l.store == nil:
+		case l.byPosition && l.used != l.store.Len():
+			return fmt.Errorf("%s ends after %d records but %s has more; sources side by side must be equally long", j.lead.name(), j.at, l.name())
+		case l.byPosition:
+			j.notes = append(j.notes, fmt.Sprintf(`the first key of %s is not in the --key field of %s, so their %s were paired by position; "larder ls" shows a store's keys`,
+				j.lead.name(), l.name(), nested.Count(j.at, "record")))
+		case l.used < l.store.Len():
+			j.notes = append(j.notes, fmt.Sprintf("left out %s of %s whose --key is not in %s", nested.Count(l.store.Len()-l.used, "record"), l.name(), j.lead.name()))
+		}
+	}
+	return io.EOF
 }
 
 func (j *joined) Close() (err error) {
-	for _, r := range j.runs {
+	for _, l := range j.lookups {
+		err = errors.Join(err, l.close())
+	}
+	for _, r := range j.all {
 		for ; r.at < len(r.parts); r.at++ {
 			err = errors.Join(err, r.parts[r.at].Close())
 		}
