@@ -21,7 +21,7 @@ func TestEveryFormatRoundTrips(t *testing.T) {
 	save(t, "label.npy", ramp[float32]("", 0.5, 5))
 	ok(t, "import label.npy first.bin")
 	for _, f := range formats.All {
-		if len(f.Extensions) == 0 {
+		if len(f.Extensions) == 0 || !f.Exports() || f.Name == formats.Zarr { // a folder has its own test
 			continue
 		}
 		t.Run(f.Name, func(t *testing.T) {

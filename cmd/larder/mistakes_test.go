@@ -1,6 +1,7 @@
 package main
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -119,7 +120,8 @@ func TestAStoreIsNotNamedLikeAFileByMistake(t *testing.T) {
 	scratch(t)
 	for _, f := range formats.All {
 		for _, ext := range f.Extensions {
-			if ext == ".csv" {
+			// A CSV file can be a store, and the first release made stores with the other names.
+			if slices.Contains([]string{".csv", ".zarr", ".tar", ".tfrecord", ".tfrecords", ".tfrec"}, ext) {
 				continue
 			}
 			_, err := writer.Open("x"+ext, kv.Create)

@@ -145,7 +145,9 @@ func TestOutputThatCannotBeWritten(t *testing.T) {
 		require.Equal(t, exitFailure, exit(errors.New("disk full"), line), line)
 	}
 	require.Zero(t, exit(syscall.EPIPE, "ls zoo.bin"))
-	require.Equal(t, exitFailure, exit(syscall.EPIPE, "export zoo.bin - --to csv"))
+	for _, to := range []string{"csv", "jsonl", "parquet", "arrows", "npz"} {
+		require.Zero(t, exit(syscall.EPIPE, "export zoo.bin - --to "+to), to)
+	}
 }
 
 func TestUsersTextIsEscaped(t *testing.T) {

@@ -120,7 +120,7 @@ func TestErrorsNameThePlace(t *testing.T) {
 		lines(`{"dtype":"int8","shape":[],"data":[128]}`): {"line 1", "does not fit"},
 		lines(`1`) + `{"x": 2`:                            {"line 2", "cut short"},
 		lines(`1`) + `{}`:                                 {"line 2", "missing"},
-		lines(`1`) + `{"x":1,"y":2}`:                      {"line 2", `"y"`},
+		lines(`1`) + `{"x":1,"y":2}`:                      {"line 1", `"y"`, "--nulls mask"},
 		"[\n{\"x\":1},\n{\"x\":2}":                        {"line 3", "cut short"},
 		`[{"x":1},2]`:                                     {"line 1", "an object"},
 		`[{"x":1}]` + "\n" + `[{"x":2}]`:                  {"line 2", "follows the end"},

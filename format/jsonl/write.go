@@ -50,7 +50,8 @@ func Write(w io.Writer, src format.Source, opts format.Options) error {
 	return out.Flush()
 }
 
-// appendColumn appends a column's value, as plain JSON if it has nulls or may be uneven.
+// appendColumn appends a column's value, as plain JSON if it has companions and is null,
+// uneven or empty.
 func appendColumn(dst []byte, c *nested.Column, sample format.Sample, cell *nested.Cell) ([]byte, error) {
 	if c.IsPlain() {
 		return appendValue(dst, c.Field, sample[c.Name])
@@ -58,7 +59,7 @@ func appendColumn(dst []byte, c *nested.Column, sample format.Sample, cell *nest
 	if err := c.Get(sample, cell); err != nil {
 		return nil, err
 	}
-	if !c.Uneven && !cell.HasNulls() {
+	if !c.Uneven && !cell.HasNulls() && cell.Values.Len() > 0 {
 		return appendValue(dst, c.Field, sample[c.Name])
 	}
 	if _, err := cell.DropFillers(); err != nil {

@@ -4,6 +4,7 @@ package filetype
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -56,13 +57,16 @@ func Packed(head []byte) error {
 // NotA returns the error for a file that starts with head and is not of a kind,
 // such as "an IDX file".
 func NotA(kind string, head []byte) error {
-	for _, explain := range []func([]byte) error{Download, Pickle, Packed} {
-		if err := explain(head); err != nil {
-			return fmt.Errorf("not %s: %w", kind, err)
-		}
+	return fmt.Errorf("not %s: %w", kind, Explain(head))
+}
+
+// Explain says what a file that starts with head is, or else how it starts.
+func Explain(head []byte) error {
+	if err := cmp.Or(Download(head), Pickle(head), Packed(head)); err != nil {
+		return err
 	}
 	if jsonArray.Match(head) {
-		return fmt.Errorf("not %s: it is a JSON array, which --from jsonl reads", kind)
+		return errors.New("it is a JSON array, which --from jsonl reads")
 	}
-	return fmt.Errorf("not %s: it starts with %q", kind, head[:min(len(head), 12)])
+	return fmt.Errorf("it starts with %q", head[:min(len(head), 12)])
 }

@@ -3,7 +3,6 @@ package convert
 import (
 	"encoding/json"
 	"fmt"
-	"slices"
 
 	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/internal/dataset/episodes"
@@ -38,8 +37,7 @@ func (m meanings) noteReplaced(opts *ImportOptions) {
 		return
 	}
 	for _, topic := range []string{`metadata "classes"`, `list of classes for "label"`} {
-		var own []string
-		if first := m[topic]; json.Unmarshal([]byte(first.value), &own) == nil && !slices.Equal(own, given) {
+		if first := m[topic]; first.value != "" && first.value != fmt.Sprintf("%q", given) {
 			opts.notef("%s: its labels count in the classes %.300s and are not changed, though --metadata classes names others", first.source, first.value)
 		}
 	}
@@ -50,6 +48,9 @@ type statement struct{ topic, value string }
 func statements(schema format.Schema, metadata map[string]string) []statement {
 	entry := func(key string) statement { return statement{fmt.Sprintf("metadata %q", key), metadata[key]} }
 	list := []statement{entry("classes"), entry(episodes.GamesKey)}
+	if names := []string(nil); json.Unmarshal([]byte(list[0].value), &names) == nil {
+		list[0].value = fmt.Sprintf("%q", names) // however the JSON is spaced
+	}
 	hub := arrowconv.HubFeatures(metadata)
 	for _, f := range schema {
 		if !f.DType.IsInteger() {
@@ -57,8 +58,7 @@ func statements(schema format.Schema, metadata map[string]string) []statement {
 		}
 		list = append(list, entry(arrowconv.TypeKey(f.Name))) // a time's type holds its unit
 		if names := hub[f.Name].Names; len(names) > 0 {
-			text, _ := json.Marshal(names) // strings always can be
-			list = append(list, statement{fmt.Sprintf("list of classes for %q", f.Name), string(text)})
+			list = append(list, statement{fmt.Sprintf("list of classes for %q", f.Name), fmt.Sprintf("%q", names)})
 		}
 	}
 	return list

@@ -22,7 +22,10 @@ type notebook struct {
 // fullNotes is how many sources may say one thing in full.
 const fullNotes = 3
 
-var numbers = regexp.MustCompile(`[0-9]+`)
+var (
+	numbers = regexp.MustCompile(`[0-9]+`)
+	counts  = regexp.MustCompile(`[0-9]+( [a-z]+)?`) // with the noun, which may be plural
+)
 
 func newNotebook(tell func(string)) *notebook {
 	return &notebook{tell: tell, told: map[string]bool{}, sources: map[string]map[string]bool{}, sample: map[string]string{}}
@@ -32,7 +35,7 @@ func newNotebook(tell func(string)) *notebook {
 func (n *notebook) add(source string, notes ...string) {
 	for _, note := range notes {
 		note = strings.TrimPrefix(note, source+": ")
-		kind, message := numbers.ReplaceAllString(note, "N"), source+": "+note
+		kind, message := counts.ReplaceAllString(note, "N"), source+": "+note
 		if n.tell == nil || n.told[message] {
 			continue
 		}

@@ -140,12 +140,17 @@ func (t *target) written(ctx context.Context) ([]store.Shard, error) {
 	}), err
 }
 
+// undo removes the shards that this import wrote, or the store that it made.
 func (t *target) undo(ctx context.Context) error {
-	list, err := t.written(ctx)
-	if err == nil {
-		_, err = shards.Prune(ctx, t.path, list)
+	folder, err := shards.OpenFolder(ctx, t.path)
+	if err != nil {
+		return err
 	}
-	return err
+	listing, err := folder.List(ctx)
+	if err != nil {
+		return err
+	}
+	return folder.Remove(ctx, slices.DeleteFunc(listing.Shards, func(e shards.Entry) bool { return t.sharding != nil && e.Writer != t.sharding.Name })...)
 }
 
 // count returns the records that the store has gained, and the size of what holds them.

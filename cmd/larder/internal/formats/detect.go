@@ -75,7 +75,7 @@ func Detect(ctx context.Context, path string) (f *Format, sure bool, err error) 
 	case text:
 		return Lookup(CSV), false, nil
 	}
-	return nil, false, fmt.Errorf("%s is %w", path, filetype.NotA(`a store, nor in a format that "larder formats" lists`, head))
+	return nil, false, fmt.Errorf(`%s is neither a store nor in a format that "larder formats" lists; %w`, path, filetype.Explain(head))
 }
 
 // tidy leaves out the name of the system call.
