@@ -195,6 +195,31 @@ def test_a_command_of_another_version(ds, tmp_path, script, words):
     assert words in errors.splitlines()[-1]
 
 
+def test_large_arrays_stay_the_callers(ds, tmp_path):
+    def child():
+        pipe.recv()
+        assert all((rows == n).all() for n, rows in enumerate(kept))
+        kept[1][:] = 99
+
+    with larder.writer(tmp_path / "large.bin") as writer:
+        for n in range(10):
+            writer.put(None, {"x": np.full(1 << 20, n, np.uint8)})
+    large = larder.open(writer.path)
+    kept = [batch["x"][:, ::2] for batch in large.batches(1)]
+    assert [rows.base.flags.owndata for rows in kept[:2] + kept[-1:]] == [False, False, True]
+
+    context = multiprocessing.get_context("fork")
+    go_on, pipe = context.Pipe()
+    worker = context.Process(target=child)
+    worker.start()
+    kept[0][:] = 77
+    del kept[2:]
+    assert [int(large[[n]]["x"].min()) for n in range(10)] == list(range(10))
+    go_on.send(None)
+    worker.join()
+    assert (worker.exitcode, kept[0].min(), kept[1].max()) == (0, 77, 1)
+
+
 def test_large_batches_take_no_room_in_dev_shm(ds):
     batch = ds[np.arange(100_000) % 1000]
     assert batch["x"].nbytes > 64 << 20

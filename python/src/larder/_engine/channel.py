@@ -8,6 +8,8 @@ import struct
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from larder._batch import Batch
 from larder._engine import layout, system
 from larder._engine.layout import Entry
@@ -65,6 +67,10 @@ class Channel:
             self._file.truncate(length)
         self._memory = mmap.mmap(self._file.fileno(), length)
 
+    def fileno(self) -> int:
+        """Return the descriptor of the memory."""
+        return self._file.fileno()
+
     def is_small(self) -> bool:
         """Return whether the channel's memory is worth keeping."""
         return len(self._memory) <= _MAX_KEPT_MEMORY
@@ -84,8 +90,11 @@ class Channel:
         except OSError:
             raise BrokenChannelError from None
 
-    def receive(self) -> Reply | Exception:
-        """Wait for the end of a call, and return its reply or the exception that it should raise."""
+    def receive(self, may_lend: bool) -> tuple[Reply | Exception, Array | None]:
+        """Wait for the end of a call, and return its reply or the exception that it should raise.
+
+        If the reply may have views of the channel's memory, also return the array that they keep alive.
+        """
         reply = self._read(self._replies.read(_FIRST_READ), _REPLY.size)
         failed, used, result_size, layout_size = _REPLY.unpack_from(reply)
         layout_at = _REPLY.size + result_size
@@ -95,13 +104,16 @@ class Channel:
             error: Exception = pkgutil.resolve_name(value["class"])(value["message"])
             for name, attribute in value["attributes"].items():
                 setattr(error, name, attribute)
-            return error
+            return error, None
         if not layout_size:
-            return Reply(value, Batch(), {})
+            return Reply(value, Batch(), {}), None
         if used > len(self._memory):
             self._grow(used)
-        parts = layout.unpack(reply[layout_at:], self._memory)
-        return Reply(value, *parts.pop(), parts)
+        lent = (
+            np.frombuffer(self._memory, np.uint8) if used >= layout.MIN_LENT and may_lend and self.is_small() else None
+        )
+        parts = layout.unpack(reply[layout_at:], self._memory, lent)
+        return Reply(value, *parts.pop(), parts), lent
 
     def _read(self, start: bytes, size: int) -> bytes:
         """Read on until there are at least that many bytes."""

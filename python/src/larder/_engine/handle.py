@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from larder._engine import process, values
+from larder._engine import loans, process, values
 from larder._engine.channel import BrokenChannelError, Channel, Reply
 from larder._engine.layout import Entry
 from larder._engine.process import Engine
@@ -70,12 +70,12 @@ class Pending:
         channel = self._channel
         assert channel
         try:
-            reply = channel.receive()
+            reply, lent = channel.receive(loans.possible())
         except BaseException as error:
             self._give_up(error)
             raise
         self._channel = channel.watcher = None
-        self.engine.give_back(channel)
+        self.engine.give_back(channel, lent)
         if isinstance(reply, Reply):
             return reply
         try:

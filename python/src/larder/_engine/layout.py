@@ -15,6 +15,9 @@ from larder._spans import Array
 
 _ALIGNMENT = 64
 
+# A smaller array is still in the cache, and quick to copy.
+MIN_LENT = 1 << 20
+
 
 class Tensor(NamedTuple):
     """A tensor on its way to the engine."""
@@ -65,13 +68,16 @@ def _parsed(text: bytes) -> list[tuple[str, str, list[tuple[str, list[int], int]
     ]
 
 
-def unpack(text: bytes, memory: Any) -> list[tuple[Batch, dict[str, Array]]]:
-    """Return copies of the fields and of the other arrays, for each part of a layout and for what follows the last."""
+def unpack(text: bytes, memory: Any, lent: Array | None) -> list[tuple[Batch, dict[str, Array]]]:
+    """Return the fields and the other arrays, for each part of a layout and for what follows the last.
+
+    They are copies, except that large ones are views of `lent`, if that is given for the same memory.
+    """
     fields = Batch()
     arrays: dict[str, Array] = {}
     parts = [(fields, arrays)]
     for name, form, placed in _parsed(text):
-        tensors = [_copy(memory, *each) for each in placed]
+        tensors = [_array(memory, lent, *each) for each in placed]
         if form == "tensor":
             fields[name] = _unwrapped(tensors[0])
         elif form == "array":
@@ -94,7 +100,7 @@ def _unwrapped(array: Array) -> Any:
     return array if array.ndim or array.dtype != object else array.item()
 
 
-def _copy(memory: Any, dtype: str, shape: list[int], at: int) -> Array:
+def _array(memory: Any, lent: Array | None, dtype: str, shape: list[int], at: int) -> Array:
     if dtype in VARIABLE:
         offsets = np.ndarray(math.prod(shape) + 1, np.int64, memory, at)
         items = [memory[start:stop] for start, stop in pairwise((offsets + at + offsets.nbytes).tolist())]
@@ -105,4 +111,6 @@ def _copy(memory: Any, dtype: str, shape: list[int], at: int) -> Array:
         widened = np.ndarray(shape, np.uint16, memory, at).astype(np.uint32)
         widened <<= 16
         return widened.view(np.float32)
+    if lent is not None and (view := np.ndarray(shape, dtype, lent, at)).nbytes >= MIN_LENT:
+        return view
     return np.ndarray(shape, dtype, memory, at).copy()

@@ -10,9 +10,10 @@ import threading
 import warnings
 from collections.abc import Sequence
 
-from larder._engine import command, system
+from larder._engine import command, loans, system
 from larder._engine.channel import Channel
 from larder._errors import EngineError
+from larder._spans import Array
 from larder._version import __version__
 
 PROTOCOL = 1
@@ -75,6 +76,7 @@ class Engine:
 
     def take(self) -> Channel:
         """Return a channel for one call, which must end with `give_back` or `discard`."""
+        loans.collect()
         with contextlib.suppress(IndexError):
             return self._idle.pop()
         with _lock:
@@ -84,9 +86,12 @@ class Engine:
             self._channels.add(channel)
         return channel
 
-    def give_back(self, channel: Channel) -> None:
-        """Take back a channel whose reply has been read."""
-        if len(self._idle) < _MAX_IDLE and channel.is_small():
+    def give_back(self, channel: Channel, lent: Array | None = None) -> None:
+        """Take back a channel whose reply has been read, or do so once the memory that it has lent is free."""
+        if lent is not None:
+            with _lock:
+                loans.lend(lent, channel, self)
+        elif self.running and len(self._idle) < _MAX_IDLE and channel.is_small():
             self._idle.append(channel)
         else:
             self.discard(channel)
@@ -181,6 +186,11 @@ def _stop() -> None:
         _engine.stop()
 
 
+def _before_fork() -> None:
+    _lock.acquire()
+    loans.make_private()
+
+
 def _after_fork_in_child() -> None:
     global _engine, _lock
     if _engine:
@@ -190,5 +200,5 @@ def _after_fork_in_child() -> None:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
-        before=lambda: _lock.acquire(), after_in_parent=lambda: _lock.release(), after_in_child=_after_fork_in_child
+        before=_before_fork, after_in_parent=lambda: _lock.release(), after_in_child=_after_fork_in_child
     )
