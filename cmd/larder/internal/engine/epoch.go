@@ -66,7 +66,7 @@ func openEpoch(c *call, r *reading, args struct {
 // Small batches are sent several at a time, which spreads the cost of a call. A
 // reply ends once it would outgrow a core's cache, or has kept Python waiting.
 const (
-	replyBytes = 512 << 10
+	replyBytes = 1 << 20
 	replyTime  = 2 * time.Millisecond
 )
 
