@@ -157,6 +157,15 @@ def test_a_batch_is_whole_or_nothing(tmp_path):
     assert [row.tolist() for row in larder.open(writer.path)[:]["tokens"]] == [[1, 2], [3]] * 2
 
 
+def test_flush_every(tmp_path):
+    ds = larder.open(tmp_path)
+    with larder.writer(tmp_path, shards="a", flush_every=0.01) as writer:
+        for n in range(50):
+            writer.put(None, {"n": n})
+        ds.wait(50, timeout=60)
+    assert len(ds) == 50
+
+
 def test_opening(tmp_path):
     path = tmp_path / os.fsdecode(b"caf\xe9.bin")
     with larder.writer(path) as writer, pytest.raises(larder.LockedError):

@@ -11,7 +11,7 @@ Every array that the package returns belongs to the caller. The work is done by 
 the package runs as a child process. Without it, NumPy alone reads local BinFile datasets.
 """
 
-from larder import selfplay
+from larder import replay, selfplay
 from larder._batch import Batch, Ragged
 from larder._conversion import Conversion
 from larder._dataset import Dataset, open
@@ -63,6 +63,7 @@ __all__ = [
     "mix",
     "open",
     "prune",
+    "replay",
     "selfplay",
     "update",
     "writer",

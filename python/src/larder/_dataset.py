@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from typing import Any, cast
 
 from larder import _engine
-from larder._engine import Handle
 from larder._errors import BackendError
 from larder._local import LocalRecords
 from larder._paths import absolute
@@ -62,25 +61,15 @@ class Dataset(Viewable):
         super().__init__(records)
         self._checksums = checksums
         self._pinned = False
-        self._keeps_view = False
 
     @property
     def _records(self) -> Records:
         return cast(Records, super()._records)
 
     @property
-    def _source(self) -> Handle:
-        """The engine's dataset that can be refreshed."""
-        return self._records.source
-
-    @property
     def _view(self) -> View:
-        """The records as NumPy reads them. From now on they stay mapped here, however many shards there are."""
-        self._keeps_view = True
-        if not isinstance(records := self._records, LocalRecords):
-            view = View(self._path, open_shards(absolute(self._path)), records.snapshot())
-            self._current = records = LocalRecords(view, self._checksums, records.source)
-        return records.view
+        """The records as NumPy reads them, if they are `LocalRecords`."""
+        return cast(LocalRecords, self._records).view
 
     @property
     def path(self) -> str:
@@ -111,7 +100,7 @@ class Dataset(Viewable):
             raise ValueError("a pinned dataset keeps its records; refresh the one that it was pinned from")
         after, new = before.refreshed()
         outgrown = isinstance(after, LocalRecords) and len(after.view.all_shards) > _MAX_MAPPED_SHARDS
-        if outgrown and not self._keeps_view and _engine.available():
+        if outgrown and _engine.available():
             mapped, after = after, StoredRecords.pin(self._path, after.source, refresh=True)
             new += max(0, after.count - mapped.count)
         self._current = after

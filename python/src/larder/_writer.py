@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import math
 import os
 import sys
 import threading
@@ -36,6 +37,7 @@ def writer(
     metadata: Mapping[str, str] | None = None,
     shards: str | None = None,
     shard_size: int | None = None,
+    flush_every: float | None = None,
     codecs: Mapping[str, str] | None = None,
     precision: Mapping[str, Any] | None = None,
     backend: str | None = None,
@@ -53,6 +55,7 @@ def writer(
         metadata: Text to store with the dataset.
         shards: Makes the path a folder that many writers share, and names this one's shards. "" is a random name.
         shard_size: The bytes at which a shard is closed and the next begun.
+        flush_every: The most seconds that a sample waits for a flush. By default only `flush` and `close` make one.
         codecs: A chain such as "delta+zstd" for some fields, in place of the level's choice.
         precision: A narrower float dtype to store some fields in.
         backend: Such as "bolt". By default an existing store's content tells, and a new one's extension.
@@ -64,17 +67,21 @@ def writer(
         raise TypeError(f'shards is this writer\'s name in the folder, such as "worker-3", not {shards!r}')
     if shard_size is not None and shards is None:
         raise ValueError("shard_size needs shards, which names this writer in the folder")
+    if not 0 <= (flush_every or 0) < math.inf:
+        raise ValueError(f"flush_every must be a number of seconds, not {flush_every!r}")
     args = writer_settings(level=level, schema=schema, metadata=metadata, codecs=codecs, backend=backend)
     args |= {
         "path": _engine.file_path(path),
         "append": mode == "append",
-        "shards": shards,
+        "name": shards,
+        "flush_every": float(flush_every or 0),
         "shard_size": whole("shard_size", shard_size or 0, 0),
         "precision": {name: dtype_name(dtype) for name, dtype in (precision or {}).items()},
         "overwrite": bool(overwrite),
     }
     handle, reply = _engine.create("writer.open", args)
-    return Writer(path, handle, **reply.value)
+    # Other backends have rules of their own for keys, and the engine's timer cannot flush what Python holds.
+    return Writer(path, handle, backlog=reply.value["binfile"] and not flush_every, empty=reply.value["empty"])
 
 
 def writer_settings(
@@ -170,14 +177,13 @@ class Writer(BaseWriter):
     What is given is copied at once. A sample that is refused raises from the call that gave it, and the writer goes on.
     """
 
-    def __init__(self, path: str | os.PathLike[str], handle: _engine.Handle, *, binfile: bool, empty: bool) -> None:
+    def __init__(self, path: str | os.PathLike[str], handle: _engine.Handle, *, backlog: bool, empty: bool) -> None:
         super().__init__(path, handle)
         # Guards what follows.
         self._lock = threading.RLock()
-        # Other backends have rules of their own for keys, so only a BinFile gets a backlog, once it has a schema.
-        self._wants_backlog = binfile
+        self._wants_backlog = backlog  # It is made once there is a schema.
         self._backlog: Backlog | None = None
-        self._keys = SeenKeys() if binfile and empty else None
+        self._keys = SeenKeys() if backlog and empty else None
         self._last_put = 0.0
 
     def put(self, key: Key, sample: Mapping[str, Any]) -> None:

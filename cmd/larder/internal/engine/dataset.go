@@ -37,15 +37,8 @@ func describe(source reader.Source) description {
 	return d
 }
 
-func openDataset(c *call, args struct {
-	Path      filePath
-	Checksums bool
-}) (any, error) {
-	options := []reader.Option{reader.ReadOnly()}
-	if !args.Checksums {
-		options = append(options, reader.SkipChecksums())
-	}
-	d, err := reader.OpenContext(c.ctx, string(args.Path), options...)
+func openDataset(c *call, args readerSettings) (any, error) {
+	d, err := reader.OpenContext(c.ctx, string(args.Path), args.options()...)
 	if err != nil {
 		return nil, err
 	}

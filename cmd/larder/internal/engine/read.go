@@ -45,21 +45,11 @@ func openReading(c *call, source reader.Source, args struct {
 	Fields  []string
 	Convert map[string]conversion
 }) (any, error) {
-	r := &reading{source: source, convert: map[string]reader.Conversion{}}
-	for name, given := range args.Convert {
-		made := reader.Conversion{DType: given.DType, Divide: float64(given.Divide), Shape: given.Shape, Truncate: given.Truncate}
-		if given.Pad != nil {
-			made.Pad, made.PadValue = true, float64(*given.Pad)
-		}
-		r.convert[name] = made
-	}
+	r := &reading{source: source, convert: conversions(args.Convert)}
 	if _, err := r.newBatch(args.Fields); err != nil {
 		return nil, err
 	}
-	schema := source.Schema()
-	for _, name := range args.Fields {
-		r.fields = append(r.fields, schema[schema.Index(name)])
-	}
+	r.fields = selected(source.Schema(), args.Fields)
 	c.keep(r)
 	return nil, nil
 }

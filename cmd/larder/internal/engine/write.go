@@ -72,18 +72,12 @@ type datasetWriter struct {
 }
 
 func openWriter(c *call, args struct {
-	writerSettings
-	Path      filePath
-	Append    bool
-	Shards    *string
-	ShardSize int64 `json:"shard_size"`
+	actorSettings
+	Append bool
 }) (any, error) {
 	mode, options := kv.Create, args.options()
 	if args.Append {
 		mode = kv.Append
-	}
-	if args.Shards != nil {
-		options = append(options, writer.Shards(*args.Shards, args.ShardSize))
 	}
 	w, err := writer.OpenContext(c.ctx, string(args.Path), mode, options...)
 	if err != nil {
@@ -93,7 +87,7 @@ func openWriter(c *call, args struct {
 
 	// Keys are unique among all shards of one name, so only the first can start empty.
 	info, records := w.Store()
-	empty := records == 0 && (args.Shards == nil || strings.HasSuffix(info.Path, "-000001.bin"))
+	empty := records == 0 && (args.Name == nil || strings.HasSuffix(info.Path, "-000001.bin"))
 	return map[string]bool{"binfile": info.Backend == store.BinFile, "empty": empty}, nil
 }
 
