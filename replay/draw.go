@@ -3,7 +3,6 @@ package replay
 import (
 	"context"
 	"fmt"
-	"math"
 	"slices"
 
 	"github.com/larderdb/larder/internal/dataset/episodes"
@@ -58,13 +57,17 @@ func (s *Sampler) drawByMass() error {
 	if total.sum == 0 {
 		return s.fail(fmt.Errorf("%w: each of the %d steps of the window is left out or has no weight", ErrEmpty, s.window.size))
 	}
-	for range s.options.Size {
-		word, weight := s.random.next(), 1.0
-		step, mass := s.masses.draw(episodes.Fraction(word))
+	s.searches = resize(s.searches, s.options.Size)
+	for i := range s.searches {
+		s.searches[i].word = s.random.next()
+	}
+	s.masses.search(s.searches)
+	for _, found := range s.searches {
+		weight := 1.0
 		if p := s.options.Priorities; p != nil {
-			weight = math.Pow(float64(mass)/float64(total.least), -p.Beta)
+			weight = power(float64(found.mass)/float64(total.least()), -p.Beta)
 		}
-		s.take(step, word, float32(weight))
+		s.take(found.spot, found.word, float32(weight))
 	}
 	return nil
 }
@@ -101,7 +104,7 @@ func (s *Sampler) drawUniformly(ctx context.Context, v *view) error {
 // dropIneligible judges the draws from first on.
 func (s *Sampler) dropIneligible(v *view, first int) error {
 	d, b, kept := &s.draws, &s.batch, first
-	eligible, found, err := s.judge(v, d.records[first:])
+	eligible, found, err := s.judge(v, d.records[first:], b.IDs[first:])
 	if err != nil {
 		return err
 	}
@@ -123,13 +126,13 @@ func (s *Sampler) dropIneligible(v *view, first int) error {
 }
 
 // judge says which records may be drawn. It returns their episodes if it had to find
-// them. Both results are valid until the next call.
-func (s *Sampler) judge(v *view, records []int) (eligible []bool, found []timeline.Episode, err error) {
+// them, in which their ids, unless nil, help. Both results are valid until the next call.
+func (s *Sampler) judge(v *view, records []int, ids []int64) (eligible []bool, found []timeline.Episode, err error) {
 	if err := v.Records.Gather(s.judged, records); err != nil {
 		return nil, nil, err
 	}
 	if s.returns != nil {
-		if found, err = s.findEpisodes(v, s.judged); err != nil {
+		if found, err = s.findEpisodes(v, s.judged, ids); err != nil {
 			return nil, nil, err
 		}
 	}
@@ -142,12 +145,21 @@ func (s *Sampler) judge(v *view, records []int) (eligible []bool, found []timeli
 }
 
 // findEpisodes returns the episodes of some steps, which are valid until the next call.
-func (s *Sampler) findEpisodes(v *view, steps *reader.Batch) ([]timeline.Episode, error) {
-	found, err := s.finder.Of(steps)
-	if err == nil && s.returns != nil {
-		err = s.endings.mark(v, found)
+// The steps' ids may be nil.
+func (s *Sampler) findEpisodes(v *view, steps *reader.Batch, ids []int64) ([]timeline.Episode, error) {
+	read := func(rows []int) ([]timeline.Episode, error) {
+		found, err := s.finder.Of(steps, rows)
+		if err == nil && s.returns != nil {
+			err = s.endings.mark(v, found)
+		}
+		return found, err
 	}
-	return found, err
+	if ids == nil || v.Kind == episodes.Plain {
+		s.rows = appendSpan(s.rows[:0], 0, steps.Len())
+		return read(s.rows)
+	}
+	s.headers.fit(s.window.size)
+	return s.headers.find(steps, ids, read)
 }
 
 // findEligible returns ErrEmpty unless the window has an eligible step.
@@ -159,7 +171,7 @@ func (s *Sampler) findEligible(ctx context.Context, v *view) error {
 				return err
 			}
 			records = appendSpan(records[:0], start, min(start+scanSize, end))
-			eligible, _, err := s.judge(v, records)
+			eligible, _, err := s.judge(v, records, nil)
 			if s.hasEligible = slices.Contains(eligible, true); s.hasEligible || err != nil {
 				return err
 			}
@@ -199,7 +211,7 @@ func (s *Sampler) read(v *view) (err error) {
 
 // keepEpisodes finds the episodes of all draws, given a batch with their keys.
 func (s *Sampler) keepEpisodes(v *view, steps *reader.Batch) error {
-	found, err := s.findEpisodes(v, steps)
+	found, err := s.findEpisodes(v, steps, s.batch.IDs)
 	s.draws.found = append(s.draws.found, found...)
 	return err
 }

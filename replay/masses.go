@@ -3,6 +3,10 @@ package replay
 import (
 	"math"
 	"math/bits"
+	"unsafe"
+
+	"github.com/larderdb/larder/internal/dataset/episodes"
+	"github.com/larderdb/larder/internal/sys/prefetch"
 )
 
 // pageSize is the most steps in a page. A draw and an update each go through one page,
@@ -35,30 +39,29 @@ type page struct {
 
 // subtotal sums up some masses. Only those above zero count.
 type subtotal struct {
-	sum   float64
-	least float32 // 0 if there is none
+	sum float64
+	// leastBits is 1 less than the bits of the least mass. Positive floats compare as their
+	// bits do, and taking 1 away sends zero to the top, where the negative ones are.
+	leastBits uint32
 }
 
+// noMasses is the subtotal of none.
+var noMasses = subtotal{0, math.MaxUint32}
+
+func (a subtotal) least() float32 { return math.Float32frombits(a.leastBits + 1) }
+
 func (a subtotal) plus(b subtotal) subtotal {
-	if a.least == 0 || b.least != 0 && b.least < a.least {
-		a.least = b.least
-	}
-	return subtotal{a.sum + b.sum, a.least}
+	return subtotal{a.sum + b.sum, min(a.leastBits, b.leastBits)}
 }
 
 func (p *page) subtotal() subtotal {
-	// Positive floats compare as their bits do. Taking 1 away sends zero to the top,
-	// where the negative ones are.
-	sum, least := 0.0, uint32(math.MaxUint32)
+	total := noMasses
 	for _, mass := range p.masses {
-		word := math.Float32bits(mass)
-		sum += float64(math.Float32frombits(word &^ uint32(int32(word)>>31)))
-		least = min(least, word-1)
+		if mass > 0 {
+			total = total.plus(subtotal{float64(mass), math.Float32bits(mass) - 1})
+		}
 	}
-	if sum == 0 {
-		return subtotal{}
-	}
-	return subtotal{sum, math.Float32frombits(least + 1)}
+	return total
 }
 
 // toMass rounds to a float32, but never to zero or infinity.
@@ -122,6 +125,9 @@ func newMasses(w *window, old *masses, fill filler) (*masses, error) {
 	for _, i := range changed {
 		leaves[i] = m.pages[i].subtotal()
 	}
+	for i := count; i < len(leaves); i++ {
+		leaves[i] = noMasses
+	}
 	for node := len(leaves) - 1; node > 0; node-- {
 		m.tree[node] = m.tree[2*node].plus(m.tree[2*node+1])
 	}
@@ -168,28 +174,59 @@ func (m *masses) set(id int64, mass float32) (changed bool) {
 	return true
 }
 
-// draw returns the step that lies at a fraction of the total, which must be above
-// zero. However the sums have rounded, its mass is above zero too.
-func (m *masses) draw(fraction float64) (spot, float32) {
-	// The conversion keeps a compiler from fusing the product with a later subtraction.
-	rest, node := float64(fraction*m.total().sum), 1
-	for node < len(m.tree)/2 {
-		node *= 2
-		if left := m.tree[node].sum; rest >= left && m.tree[node+1].sum > 0 {
-			rest -= left
-			node++
+// search is one draw. The random word is given, and the step and its mass are found.
+type search struct {
+	word uint64
+	spot
+	mass float32
+
+	node int     // of the tree
+	rest float64 // how far into that node's sum the step lies
+}
+
+// search finds the steps that lie at their words' fractions of the total, which must be
+// above zero. However the sums have rounded, their masses are above zero too.
+func (m *masses) search(all []search) {
+	for i := range all {
+		all[i].node, all[i].rest = 1, episodes.Fraction(all[i].word)*m.total().sum
+	}
+
+	// All go down a level together, so that their waits for memory overlap.
+	for width := 1; width < len(m.tree)/2; width *= 2 {
+		for i := range all {
+			s := &all[i]
+			children := m.tree[2*s.node : 2*s.node+2]
+			// A branch here would be mispredicted half of the time.
+			right := oneIf(s.rest >= children[0].sum) & oneIf(children[1].sum > 0)
+			s.rest -= math.Float64frombits(math.Float64bits(children[0].sum) & -uint64(right))
+			s.node = 2*s.node + right
 		}
 	}
-	p, chosen := &m.pages[node-len(m.tree)/2], 0
-	for k, mass := range p.masses {
-		if mass <= 0 {
-			continue
-		}
-		chosen = k
-		rest -= float64(mass)
-		if rest < 0 {
-			break
-		}
+	for i := range all {
+		masses := m.pages[all[i].node-len(m.tree)/2].masses
+		prefetch.Bytes(unsafe.Slice((*byte)(unsafe.Pointer(&masses[0])), massSize*len(masses)))
 	}
-	return spot{p.first.index, p.first.offset + chosen}, p.masses[chosen]
+
+	for i := range all {
+		s := &all[i]
+		p, rest, chosen := &m.pages[s.node-len(m.tree)/2], s.rest, 0
+		for k, mass := range p.masses {
+			if mass <= 0 {
+				continue
+			}
+			chosen = k
+			rest -= float64(mass)
+			if rest < 0 {
+				break
+			}
+		}
+		s.spot, s.mass = spot{p.first.index, p.first.offset + chosen}, p.masses[chosen]
+	}
+}
+
+func oneIf(holds bool) int {
+	if holds {
+		return 1
+	}
+	return 0
 }

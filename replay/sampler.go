@@ -48,8 +48,11 @@ type Sampler struct {
 	judged  *reader.Batch // nil if every step is eligible
 	keys    *reader.Batch
 	endings endings
+	headers headerCache
 
 	draws    draws
+	searches []search
+	rows     []int
 	eligible []bool
 	batch    Batch
 	lent     Batch // the caller's copy, so that changes to its members do no harm

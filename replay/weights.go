@@ -45,7 +45,15 @@ func (s *Sampler) UpdatePriorities(ids []int64, priorities []float64) error {
 var errNoPriorities = errors.New("the sampler was made without priorities")
 
 func (p *Priorities) mass(priority float64) float32 {
-	return toMass(math.Pow(priority+p.Epsilon, p.Alpha))
+	return toMass(power(priority+p.Epsilon, p.Alpha))
+}
+
+// power is math.Pow for a result that becomes a float32, at half the cost.
+func power(x, y float64) float64 {
+	if y == 0 {
+		return 1
+	}
+	return math.Exp(y * math.Log(x))
 }
 
 // number reads one number of each step, as a float64.
@@ -143,7 +151,7 @@ func (w *weigher) flush() error {
 		}
 	}
 	if w.judged != nil {
-		eligible, _, err := w.judge(w.view, w.records)
+		eligible, _, err := w.judge(w.view, w.records, nil)
 		if err != nil {
 			return err
 		}

@@ -73,6 +73,17 @@ func ParseKey(key string) (id string, step int, ok bool) {
 	return id, int(n), true
 }
 
+// StepOf returns the number in a step's key. It is faster than ParseKey, and may not
+// notice that the id is bad.
+func StepOf(key []byte) (step int, ok bool) {
+	if n := len(key) - len("/000"); n > 0 && key[n] == '/' {
+		hundreds, tens, ones := key[n+1]-'0', key[n+2]-'0', key[n+3]-'0'
+		return 100*int(hundreds) + 10*int(tens) + int(ones), max(hundreds, tens, ones) <= 9
+	}
+	_, step, ok = ParseKey(string(key))
+	return step, ok
+}
+
 // Starts reports whether key is that of an episode's first step.
 func Starts(key string) bool { return strings.HasSuffix(key, "/000") }
 

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"unsafe"
 
 	"github.com/larderdb/larder/format/tensor"
 	"github.com/larderdb/larder/internal/dataset/episodes"
@@ -31,8 +30,8 @@ func (t *Timeline) Finder() *Finder {
 
 // ID returns the id in a step's key. A plain record's id is all of its key.
 func (t *Timeline) ID(key []byte) []byte {
-	if t.Kind != episodes.Plain {
-		key, _, _ = bytes.Cut(key, []byte("/"))
+	if end := bytes.LastIndexByte(key, '/'); end >= 0 && t.Kind != episodes.Plain {
+		return key[:end]
 	}
 	return key
 }
@@ -42,7 +41,7 @@ func (f *Finder) At(number int) (Episode, error) {
 	if err := f.Records.Gather(f.keys, append(f.numbers[:0], number)); err != nil {
 		return Episode{}, err
 	}
-	found, err := f.Of(f.keys)
+	found, err := f.Of(f.keys, []int{0})
 	if err != nil {
 		return Episode{}, err
 	}
@@ -52,12 +51,13 @@ func (f *Finder) At(number int) (Episode, error) {
 // LastID returns the id of the episode that At last returned.
 func (f *Finder) LastID() string { return string(f.ID(f.keys.Key(0))) }
 
-// Of returns the episode of each record in a batch that was gathered by number. A
+// Of returns the episodes of some rows of a batch that was gathered by number. A
 // plain record is an episode by itself. The result is valid until the next call.
-func (f *Finder) Of(b *reader.Batch) ([]Episode, error) {
-	f.found = slices.Grow(f.found[:0], b.Len())[:b.Len()]
+func (f *Finder) Of(b *reader.Batch, rows []int) ([]Episode, error) {
+	f.found = slices.Grow(f.found[:0], len(rows))[:len(rows)]
 	if f.Kind == episodes.Plain {
-		for i, number := range b.Numbers() {
+		for i, row := range rows {
+			number := b.Numbers()[row]
 			f.found[i] = Episode{episodes.Header{Steps: 1, Flags: episodes.Terminal}, Span{number, number + 1}}
 		}
 		return f.found, nil
@@ -65,9 +65,9 @@ func (f *Finder) Of(b *reader.Batch) ([]Episode, error) {
 
 	// Each key says how far back its episode starts.
 	f.numbers = f.numbers[:0]
-	for i, number := range b.Numbers() {
-		key := b.Key(i)
-		_, step, ok := episodes.ParseKey(unsafe.String(unsafe.SliceData(key), len(key)))
+	for i, row := range rows {
+		number, key := b.Numbers()[row], b.Key(row)
+		step, ok := episodes.StepOf(key)
 		if !ok {
 			return nil, f.Broken(number, key, "its key is not an id and a step's number")
 		}
@@ -84,8 +84,8 @@ func (f *Finder) Of(b *reader.Batch) ([]Episode, error) {
 	if err != nil || offsets == nil {
 		return nil, fmt.Errorf("%s: field %q is not %v", f.Path, f.header, f.Kind.HeaderField())
 	}
-	for i, number := range b.Numbers() {
-		e, key := &f.found[i], b.Key(i)
+	for i, row := range rows {
+		e, number, key := &f.found[i], b.Numbers()[row], b.Key(row)
 		if rest, ok := bytes.CutPrefix(f.firsts.Key(i), f.ID(key)); !ok || string(rest) != "/000" || e.Start < 0 {
 			return nil, f.Broken(number, key, "earlier steps of its %s are missing", f.Kind.Unit())
 		}
