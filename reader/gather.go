@@ -8,6 +8,7 @@ import (
 	"github.com/larderdb/larder/internal/dataset/record"
 	"github.com/larderdb/larder/internal/store"
 	"github.com/larderdb/larder/internal/store/logstore"
+	"github.com/larderdb/larder/internal/sys/prefetch"
 )
 
 // Gather fills b with the records that have those numbers, in that order. Once
@@ -203,6 +204,9 @@ func (g *gatherer) hold(ctx context.Context, v *version, numbers []int) error {
 	for i, number := range numbers {
 		g.local[i] = v.locate(number)
 	}
+	if len(v.parts) > 1 {
+		v.prefetch(g.local)
+	}
 	g.handles, g.logs = g.handles[:0], g.logs[:0]
 	var h *handle
 	last, shift := -1, 0
@@ -224,6 +228,14 @@ func (g *gatherer) hold(ctx context.Context, v *version, numbers []int) error {
 		g.local[i] = numbers[i] + shift
 	}
 	return nil
+}
+
+// prefetch starts loading the handles of some parts. Taking a reference waits for all
+// loads before it, so the misses would otherwise come one at a time.
+func (v *version) prefetch(parts []int) {
+	for _, i := range parts {
+		prefetch.Value(v.parts[i].shard.handle.Load())
+	}
 }
 
 func (g *gatherer) release() {

@@ -21,7 +21,7 @@ type handle struct {
 	log      *logstore.Reader         // the store, if it is a local log
 	store    store.Reader
 	shard    *shard
-	catalog  catalog.Catalog // guarded by shard.mu
+	catalog  *catalog.Catalog // guarded by shard.mu
 }
 
 // openHandle opens a shard's store and reads its catalog. It needs s.mu.
@@ -29,7 +29,7 @@ func openHandle(ctx context.Context, s *shard, first func(store.Reader) error) (
 	// The store outlives ctx, which only governs opening it.
 	life, cancel := context.WithCancel(s.source.ctx)
 	stop := context.AfterFunc(ctx, cancel)
-	h := &handle{shard: s}
+	h := &handle{shard: s, catalog: new(catalog.Catalog)}
 	err := h.load(life, first)
 	if !stop() {
 		err = ctx.Err()
