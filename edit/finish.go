@@ -62,7 +62,7 @@ func (d *folder) recover(ctx context.Context, listing shards.Listing) (shards.Li
 func (d *folder) listAfter(ctx context.Context, l *lease) (shards.Listing, error) {
 	listing, err := d.List(ctx)
 	if err == nil && listing.Ledger.Number != l.current().Number {
-		err = errTakenOver
+		err = ErrTakenOver
 	}
 	return listing, err
 }

@@ -36,7 +36,7 @@ func openFolder(ctx context.Context, f *shards.Folder, listing shards.Listing, c
 		}
 	}
 	// Another edit that waits may be quicker at any step. Then this one waits again.
-	for listing, err = d.takeOver(ctx, c); errors.Is(err, errTakenOver); {
+	for listing, err = d.takeOver(ctx, c); errors.Is(err, ErrTakenOver); {
 		listing, err = d.takeOver(ctx, c)
 	}
 	if err != nil {
@@ -45,7 +45,7 @@ func openFolder(ctx context.Context, f *shards.Folder, listing shards.Listing, c
 	return d, listing, nil
 }
 
-// takeOver returns a listing that no other edit is at work on, or errTakenOver.
+// takeOver returns a listing that no other edit is at work on, or ErrTakenOver.
 func (d *folder) takeOver(ctx context.Context, c *config) (listing shards.Listing, err error) {
 	objects := shards.IsObjectStore(d.Path)
 	var dead ledger.Ledger
@@ -58,7 +58,7 @@ func (d *folder) takeOver(ctx context.Context, c *config) (listing shards.Listin
 		return listing, err
 	}
 	if objects && listing.Ledger.Number != dead.Number {
-		return listing, errTakenOver
+		return listing, ErrTakenOver
 	}
 	if listing.Ledger.Edit != nil {
 		if listing, err = d.recover(ctx, listing); err != nil {
@@ -150,7 +150,7 @@ func (d *folder) commit(ctx context.Context, replacements []replacement) ([]repl
 			r.output.Path = r.inputs[0].Path
 		}
 	}
-	if err := d.finish(ctx, d.lease, entries); err != nil && !errors.Is(err, errTakenOver) {
+	if err := d.finish(ctx, d.lease, entries); err != nil && !errors.Is(err, ErrTakenOver) {
 		return replacements, fmt.Errorf("%s: the edit has taken effect, and the next will tidy up after it: %w", d.Path, err)
 	}
 	return replacements, nil

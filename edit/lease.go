@@ -26,8 +26,9 @@ const (
 	noticeAfter = time.Second
 )
 
-// errTakenOver means that another edit has written the ledger's next number.
-var errTakenOver = errors.New("another edit has taken this one for dead")
+// ErrTakenOver means that an edit in an object store was silent for so long that another
+// went on in its place. The dataset is whole, and the edit can be tried again.
+var ErrTakenOver = errors.New("another edit has taken this one for dead")
 
 // lease is an edit's right to write the ledger. Each step makes the next number
 // exclusively, so an edit that has been taken for dead can take no further step.
@@ -108,7 +109,7 @@ func (l *lease) stepLocked(ctx context.Context, next func(ledger.Ledger) ledger.
 		case bytes.Equal(found.Encode(), l.state.Renew().Encode()):
 			l.state = found
 		default:
-			return fmt.Errorf("%s: %w", l.folder.Path, errTakenOver)
+			return fmt.Errorf("%s: %w", l.folder.Path, ErrTakenOver)
 		}
 	}
 }
@@ -121,7 +122,7 @@ func (l *lease) keepAlive(ctx context.Context) {
 	ctx, l.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	l.renewing.Go(func() {
 		for sleep(ctx, ledger.RenewEvery) == nil {
-			if errors.Is(l.renew(ctx), errTakenOver) {
+			if errors.Is(l.renew(ctx), ErrTakenOver) {
 				return // the next step will tell
 			}
 		}
