@@ -116,7 +116,7 @@ def update(
 
     Args:
         path: A store, a folder of shards, or an s3:// or hdfs:// URL.
-        source: Fields with a row for each record, as `put_batch` takes; or any file or store that `larder import` reads.
+        source: Fields with a row for each record, as `put_batch` takes; or a path that `larder import` reads.
         key: The field of the source that holds the keys. A store has keys of its own.
         keys: The keys of the rows, in place of `key`.
         fields: Replaces only these.

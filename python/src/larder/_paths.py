@@ -3,12 +3,16 @@
 import os
 import re
 import shlex
+from collections.abc import Sequence
 
 from larder._errors import BackendError, SchemaError
+from larder._ledger import output_token
 
 _BINFILE = "BinFile"
 _PASSED_OVER = re.compile(r"^\.|\.(index|lock|tmp[^.]*|torn-[^.]*)\Z")
 _ALWAYS_A_SHARD = re.compile(r"\.bin\Z|^shard\.dat\Z|.-\d{6,}\.(csv|bolt|badger|lmdb)\Z")
+_NAMED_AS_A_STORE = re.compile(r"\.(csv|bolt|badger|lmdb)\Z")
+_WRITERS_SHARD = re.compile(r"(?s)(.+)-([0-9]{6,10})\.bin")
 _CSV_HEADER = re.compile(rb'(\xef\xbb\xbf)?\s*"?larder key"?,"?larder value"?,')
 
 
@@ -23,11 +27,14 @@ def absolute(path: str | os.PathLike[str]) -> str:
     return path if os.path.isabs(path) else os.path.join(os.getcwd(), path)
 
 
-def list_stores(path: str) -> list[str]:
-    """Return the path itself, or the shards in it if it is a folder."""
-    if not os.path.isdir(path) or _backend(path):
-        return [path]
-    entries = (os.path.join(path, name) for name in sorted(os.listdir(path), key=os.fsencode))
+def is_folder(path: str) -> bool:
+    """Report whether a path is a folder of shards, and not one store."""
+    return os.path.isdir(path) and not _backend(path)
+
+
+def list_shards(folder: str, names: Sequence[str]) -> list[str]:
+    """Return the paths of those of a folder's entries that are shards, in order."""
+    entries = (os.path.join(folder, name) for name in sorted(names, key=os.fsencode))
     return [entry for entry in entries if _is_shard(entry)]
 
 
@@ -38,9 +45,18 @@ def _is_shard(path: str) -> bool:
     if _ALWAYS_A_SHARD.search(name) and not os.path.isdir(path):
         return True
     try:
+        os.stat(path)  # It may be a link to nothing.
         return _backend(path) is not None
-    except FileNotFoundError:
-        return False
+    except OSError:
+        return bool(_NAMED_AS_A_STORE.search(name))  # Opening it will tell why it cannot be read.
+
+
+def finished_shards(paths: Sequence[str]) -> set[str]:
+    """Return the shards that an edit made, and those that their writer has rolled past."""
+    numbered = {path: (found[1], int(found[2])) for path in paths if (found := _WRITERS_SHARD.fullmatch(path))}
+    listed = set(numbered.values())
+    rolled_past = {path for path, (writer, serial) in numbered.items() if (writer, serial + 1) in listed}
+    return rolled_past | {path for path in paths if output_token(os.path.basename(path))}
 
 
 def require_binfile(path: str) -> None:

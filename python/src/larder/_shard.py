@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Callable
+from functools import partial
 from typing import TypeVar
 from weakref import WeakValueDictionary
 
 from larder._binfile import Store
 from larder._codecs import parse_definition
 from larder._errors import MalformedError, SchemaError, corrupt
+from larder._ledger import Lineage, Origin, Place, parse_lineage, parse_previous
 from larder._payload import Decoder
 from larder._schema import Schema, parse_metadata, parse_schema
 
@@ -24,12 +26,16 @@ class Shard:
         self.store = store
         self.schema: Schema = ()
         self.metadata: dict[str, str] = {}
+        self.lineage = Lineage()
+        self.previous: Place | None = None
+        """The shard that the same writer closed before it made this one."""
         self._encodings: dict[int, int] = {}
         self._decoders: dict[int, Decoder] = {}
         if earlier and store.continues(earlier.store):
             self._decoders = earlier._decoders
             if store.reserved == earlier.store.reserved:
                 self.schema, self.metadata, self._encodings = earlier.schema, earlier.metadata, earlier._encodings
+                self.lineage, self.previous = earlier.lineage, earlier.previous
                 self._require_schema()
                 return
 
@@ -38,6 +44,10 @@ class Shard:
             key = store.records.key(offset, check=True)
             if key == b"!larder/schema":
                 self.schema = self._parse(offset, parse_schema)
+            elif key == b"!larder/lineage":
+                self.lineage = self._parse(offset, partial(parse_lineage, store.id))
+            elif key == b"!larder/previous":
+                self.previous = self._parse(offset, parse_previous)
             elif found := re.fullmatch(rb"!larder/(encoding|metadata)/(\d{6,18})", key):
                 (self._encodings if found[1] == b"encoding" else metadata)[int(found[2])] = offset
         for _, offset in sorted(metadata.items()):
@@ -58,6 +68,10 @@ class Shard:
         """Return a snapshot of what is at the path now, which is this one if nothing has changed."""
         store = self.store.refreshed()
         return self if store is self.store else Shard(store, self)
+
+    def origins(self) -> list[Origin]:
+        """Return where the records were first appended, which for most shards is here."""
+        return [*self.lineage.origins, Origin(self.store.id, [range(self.lineage.count(), self.store.count)])]
 
     def decoder(self, encoding: int) -> Decoder:
         """Return the decoder for the payloads that name an encoding."""

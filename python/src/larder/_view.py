@@ -1,6 +1,5 @@
 """One snapshot of a dataset. It never changes, so threads and forked processes can share it without a lock."""
 
-import os
 from bisect import bisect_right
 from collections import defaultdict, deque
 from collections.abc import Collection, Sequence
@@ -10,50 +9,36 @@ from typing import Any
 import numpy as np
 
 from larder._batch import Column, merge
-from larder._binfile import Store
 from larder._cursor import Cursor, Cursors
 from larder._errors import CorruptError, MalformedError, SchemaError, SnapshotError, corrupt
-from larder._paths import list_stores, require_binfile
+from larder._folder import open_shards as open_shards
+from larder._ledger import Place
 from larder._payload import Decoder, empty_column
 from larder._shard import Shard
 from larder._spans import Array, Spans, groups
 from larder._state import Extent
 
 
-def open_shards(path: str, earlier: Sequence[Shard] = ()) -> list[Shard]:
-    """Return the shards that are at a path now. Those that were open before are only read on from their ends."""
-    known = {shard.store.path: shard for shard in earlier}
-    shards = []
-    for entry in list_stores(path):
-        try:
-            if entry in known:
-                shards.append(known[entry].refreshed())
-                continue
-            require_binfile(entry)
-            if os.path.getsize(entry):  # A file of no bytes is a store of no records.
-                shards.append(Shard(Store(entry)))
-        except FileNotFoundError:
-            if entry == path or os.path.lexists(entry):
-                raise  # Otherwise it was pruned after the listing.
-    return shards
-
-
 class View:
-    """The first records of each of some shards, numbered from 0."""
+    """A range of records in each of some shards, numbered from 0."""
 
     def __init__(self, path: str, shards: Sequence[Shard], snapshot: Sequence[Extent] | None = None) -> None:
         self.path = path
         self.all_shards = shards
         """Also those that have no records in the view."""
         if snapshot is None:
-            self.shards = [shard for shard in shards if shard.store.count]
-            self.counts = [shard.store.count for shard in self.shards]
+            found = [(shard, Place(shard.store.id, 0, shard.store.count)) for shard in shards if shard.store.count]
         else:
-            self.shards = _find_shards(path, shards, snapshot)
-            self.counts = [extent["records"] for extent in snapshot]
+            found = _find_places(path, shards, snapshot)
+        self.shards = [shard for shard, _ in found]
+        """A shard that merges several of a snapshot's stores is here once for each."""
+        self._places = [place for _, place in found]
+        self.counts = [place.records for place in self._places]
         self.starts = list(accumulate(self.counts, initial=0))
         self.count = self.starts[-1]
         self._starts = np.array(self.starts)
+        self._shifts = np.array([place.at for place in self._places], np.int64) - self._starts[:-1]
+        """What turns the view's numbers into each shard's own."""
 
         self.schema = next((shard.schema for shard in [*self.shards, *shards] if shard.schema), ())
         for shard in self.shards:
@@ -66,7 +51,20 @@ class View:
 
     def snapshot(self) -> list[Extent]:
         """Return the id and the number of records of each shard."""
-        return [Extent(id=shard.store.id, records=n) for shard, n in zip(self.shards, self.counts, strict=True)]
+        return [Extent(id=place.id, records=place.records) for place in self._places]
+
+    def gained(self, before: "View") -> int:
+        """Return how many records were appended since an earlier view. Those that an edit has moved are not new."""
+        unchanged = set(before.shards) & set(self.shards)
+        # For each origin, the number after its last record. Copies of a store have its id, and are taken in turn.
+        ends: dict[str, deque[int]] = defaultdict(deque)
+        for origin in (origin for shard in before.shards if shard not in unchanged for origin in shard.origins()):
+            ends[origin.id].append(origin.runs[-1].stop if origin.runs else 0)
+        new = 0
+        for origin in (origin for shard in self.shards if shard not in unchanged for origin in shard.origins()):
+            end = ends[origin.id].popleft() if ends[origin.id] else 0
+            new += sum(len(range(max(run.start, end), run.stop)) for run in origin.runs)
+        return new
 
     def pinned(self, snapshot: Sequence[Extent]) -> "View":
         """Return the view of a snapshot, which may have records that were written after this view's."""
@@ -79,7 +77,7 @@ class View:
         """Return a record's shard, and its offset there."""
         place = bisect_right(self.starts, number) - 1
         shard = self.shards[place]
-        return shard, shard.store.offset(number - self.starts[place])
+        return shard, shard.store.offset(number - self.starts[place] + self._places[place].at)
 
     def damage(self, number: int, cause: str) -> CorruptError:
         """Return the error for a record whose content is wrong."""
@@ -93,9 +91,9 @@ class View:
 
     def find(self, key: bytes) -> int | None:
         """Return the number of the first record with a key."""
-        for shard, start, count in zip(self.shards, self.starts, self.counts, strict=False):
-            if (number := shard.store.find(key)) is not None and number < count:
-                return start + number
+        for shard, start, place in zip(self.shards, self.starts, self._places, strict=False):
+            if (number := shard.store.find(key)) is not None and 0 <= number - place.at < place.records:
+                return start + number - place.at
         return None
 
     def one(self, number: int, names: Collection[str], check: bool) -> dict[str, Any]:
@@ -140,10 +138,10 @@ class View:
     def _gather(self, numbers: Array, check: bool) -> tuple[Spans, Array, Array | None]:
         """Return the payloads shard after shard, the shard of each, and its place among the numbers if that differs."""
         if len(self.shards) == 1:
-            store = self.shards[0].store
-            return store.records.gather(store.offsets(numbers), check), np.zeros(len(numbers), np.int64), None
+            store, local = self.shards[0].store, numbers + self._shifts[0]
+            return store.records.gather(store.offsets(local), check), np.zeros(len(numbers), np.int64), None
         places = self._starts.searchsorted(numbers, side="right") - 1
-        local = numbers - self._starts[places]
+        local = numbers + self._shifts[places]
         by_shard = list(groups(places))
         payloads: list[memoryview] = []
         for rows in by_shard:
@@ -154,17 +152,21 @@ class View:
         return Spans.join(payloads), places[order], order
 
 
-def _find_shards(path: str, shards: Sequence[Shard], snapshot: Sequence[Extent]) -> list[Shard]:
-    by_id: dict[str, deque[Shard]] = defaultdict(deque)
+def _find_places(path: str, shards: Sequence[Shard], snapshot: Sequence[Extent]) -> list[tuple[Shard, Place]]:
+    """Return where the records of each extent are: in the store with its id, or where an edit has put them."""
+    by_id: dict[str, deque[tuple[Shard, Place]]] = defaultdict(deque)
     for shard in shards:
-        by_id[shard.store.id].append(shard)
+        for place in Place(shard.store.id, 0, shard.store.count), *shard.lineage.places():
+            by_id[place.id].append((shard, place))
     found = []
     for extent in snapshot:
         if not by_id[extent["id"]]:
             raise SnapshotError(f"{path!r} has no shard with the id {extent['id']!r}; it was removed or replaced")
-        shard = by_id[extent["id"]].popleft()
-        if shard.store.count < extent["records"]:
-            cause = f"has {shard.store.count} records, and the snapshot has {extent['records']} of them"
+        shard, place = by_id[extent["id"]].popleft()
+        if place.records < extent["records"]:
+            cause = f"has {place.records} records, and the snapshot has {extent['records']} of them"
+            if place.id != shard.store.id:
+                cause = f"lacks record {place.records} of the snapshot's store {place.id!r}: an edit has deleted it"
             raise SnapshotError(f"{shard.store.path!r} {cause}")
-        found.append(shard)
+        found.append((shard, place._replace(records=extent["records"])))
     return found
