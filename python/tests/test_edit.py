@@ -16,7 +16,7 @@ pytestmark = pytest.mark.usefixtures("engine")
 
 def fill(path: Path, name: str, numbers: range, **options: Any) -> None:
     """Append records to a folder, in shards of about ten, or with `shards=None` to one store."""
-    options = {"shards": name, "shard_size": 700, **options} if options.get("shards", name) else {}
+    options = {"shards": name, "shard_size": 400, **options} if options.get("shards", name) else {}
     with larder.writer(path, "append", **options) as w:
         for n in numbers:
             w.put(f"{name}{n}", {"n": np.int32(n), "label": np.uint8(n % 10)})
