@@ -56,11 +56,7 @@ class LocalRecords(EngineRecords):
             return self, 0
         # The engine's dataset can follow along unless all its stores were replaced.
         kept = {shard.store.id for shard in before.all_shards} & {shard.store.id for shard in view.all_shards}
-        had: dict[str, list[int]] = {}
-        for extent in reversed(before.snapshot()):
-            had.setdefault(extent["id"], []).append(extent["records"])
-        new = sum(max(0, extent["records"] - (had.get(extent["id"]) or [0]).pop()) for extent in view.snapshot())
-        return LocalRecords(view, self._checksums, self.source if kept else None), new
+        return LocalRecords(view, self._checksums, self.source if kept else None), view.gained(before)
 
     def key(self, number: int) -> bytes:
         return self.view.key(number, self._checksums)
