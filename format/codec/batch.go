@@ -13,7 +13,7 @@ type Job struct {
 }
 
 // PrefersBatches reports whether [Chain.DecodeBatch] is faster than
-// [Chain.Decode]. It is, several times over, for most chains that end in entropy.
+// [Chain.Decode]. It is for most chains that end in entropy, given dozens of tensors.
 func (c *Chain) PrefersBatches() bool {
 	return c.packer == entropyCoder && c.model.Interleaves() && c.packedWidth() == max(c.dtype.Size(), 1)
 }

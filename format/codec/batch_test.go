@@ -44,7 +44,7 @@ func TestABatchDecodesAsItsTensorsDo(t *testing.T) {
 				values = append(values, generate(rng, own, dtype, rng.IntN(20), 9+rng.IntN(spread+1)*30))
 			}
 			c := must(codec.New(spec, f, values[:20], 9))
-			for _, n := range []int{0, 2, 5, 150} {
+			for _, n := range []int{0, 5, 30, 150} {
 				jobs := batchOf(c, values[:n])
 				_, err := c.DecodeBatch(jobs, &scratch)
 				require.NoError(t, err, "%v of %v", c, f)
@@ -61,7 +61,7 @@ func TestABatchFailsWhereATensorWould(t *testing.T) {
 	rng := rand.New(rand.NewPCG(6, 6))
 	for _, dtype := range []tensor.DType{tensor.Bool, tensor.Uint8, tensor.Int16, tensor.Int32} {
 		var values []tensor.Tensor
-		for range 20 {
+		for range 30 {
 			values = append(values, generate(rng, 5, dtype, 8+rng.IntN(4), 9))
 		}
 		c := must(codec.New("entropy", format.Field{Name: "x", DType: dtype, Shape: []int{-1, 9}}, values, 9))

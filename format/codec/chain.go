@@ -20,7 +20,8 @@
 // Last, unless the packer is entropy, comes zstd.
 //
 // [New] builds the chain that a user names and [Choose] finds one for a level.
-// The codecs that train still hold values that they never saw.
+// The codecs that train still hold values that they never saw. [Chain.DecodeBatch]
+// decodes many tensors at once, which for entropy is faster.
 //
 // A Chain is immutable and safe for concurrent use; each goroutine brings its own
 // [Scratch]. Nothing keeps a buffer that it is given.

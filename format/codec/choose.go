@@ -17,7 +17,7 @@ const minVectorBytes = 128
 
 // New returns the chain that spec names, such as "delta+zstd" or "raw", for a
 // field. The level, 0 to [format.MaxLevel], sets how hard zstd tries. dict and entropy
-// learn from the samples, and save nothing without any.
+// learn from the samples, and save nothing without any. planes learns from them too.
 func New(spec string, f format.Field, samples []tensor.Tensor, level int) (*Chain, error) {
 	t, err := newTrial(f, samples, level)
 	if err != nil {

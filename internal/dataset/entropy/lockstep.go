@@ -10,8 +10,6 @@ import (
 
 // Limits on a group of streams that are decoded in lockstep.
 const (
-	// minLanes is the fewest that are faster together than one by one.
-	minLanes = 3
 	// maxSpread is how many times longer than the last the first may be, so that
 	// few lanes are idle.
 	maxSpread = 2
@@ -81,7 +79,7 @@ func (m *Model) DecodeAll(jobs []Job, l *Lockstep) (failed int, err error) {
 	})
 	for queue := l.queue; len(queue) > 0; {
 		group := m.nextGroup(queue, jobs)
-		if len(group) >= minLanes {
+		if len(group) >= simd.MinLanes() {
 			failed, err = m.decodeGroup(group, jobs, l)
 		} else {
 			group, failed = queue[:1], queue[0].job
@@ -113,7 +111,9 @@ func (m *Model) nextGroup(queue []queued, jobs []Job) []queued {
 	for k, q := range queue {
 		size += len(jobs[q.job].Src)
 		alike := q.predictor == first.predictor && q.context == first.context && q.length >= first.length/maxSpread
-		if !alike || q.length == 0 || size > maxGroupBytes {
+		x, words := splitHead(jobs[q.job].Src)
+		regular := q.length > 0 && (x >= low || len(words) == 0) // as every body is that a writer makes
+		if !alike || !regular || size > maxGroupBytes {
 			return queue[:k]
 		}
 	}

@@ -10,6 +10,8 @@ import (
 
 	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/format/idx"
+	"github.com/larderdb/larder/format/npy"
+	"github.com/larderdb/larder/format/safetensors"
 	"github.com/larderdb/larder/internal/dataset/record"
 	"github.com/larderdb/larder/internal/test/testenv"
 	"github.com/larderdb/larder/selfplay"
@@ -55,7 +57,7 @@ func chess(t testing.TB, n int) dataset {
 
 // encode returns the payloads at a level, and their mean size with a share of the definition.
 func (d dataset) encode(t testing.TB, level int) (book *record.Codebook, payloads [][]byte, mean float64) {
-	definition := must(record.Train(d.schema, d.samples[:record.TrainSamples], level, nil))
+	definition := must(record.Train(d.schema, d.samples[:min(len(d.samples), record.TrainSamples)], level, nil))
 	book, number := must(record.NewCodebook(d.schema)), min(len(definition), 1)
 	if number == 1 {
 		book = must(book.With(1, definition))
@@ -87,6 +89,40 @@ func TestFashionMNISTSizes(t *testing.T) {
 	d.check(t, 1, 495)
 	if !testing.Short() {
 		d.check(t, 9, 385)
+	}
+}
+
+// rowsOf has a sample for each row of a file's one array.
+func rowsOf(t testing.TB, path string) (d dataset) {
+	open := npy.Open
+	if filepath.Ext(path) == ".safetensors" {
+		open = safetensors.Open
+	}
+	archive := must(open(path))
+	defer archive.Close()
+	array := archive.Arrays()[0]
+	rows := must(array.Rows(0, array.Field().Shape[0])).Clone()
+	for i := range rows.Shape()[0] {
+		d.samples = append(d.samples, format.Sample{"x": rows.Row(i)})
+	}
+	d.schema = must(format.SchemaOf(d.samples[0]))
+	return d
+}
+
+func TestCorpusSizes(t *testing.T) {
+	for file, share := range map[string]struct{ fast, small float64 }{
+		"photos.npy": {0.64, 0.525}, "speech.npy": {0.705, 0.69}, "embeddings.npy": {0.865, 0.852},
+		"weights.safetensors": {0.71, 0.672}, "tokens.npy": {0.77, 0.65},
+	} {
+		t.Run(file, func(t *testing.T) {
+			d := rowsOf(t, testenv.Shared(t, filepath.Join("corpus", file)))
+			raw := float64(len(d.samples[0]["x"].Bytes()))
+			d.check(t, 1, share.fast*raw)
+			d.check(t, 3, share.fast*raw)
+			if !testing.Short() {
+				d.check(t, 9, share.small*raw)
+			}
+		})
 	}
 }
 

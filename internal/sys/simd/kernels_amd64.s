@@ -2398,3 +2398,197 @@ loop:
 	JLT       loop
 	VZEROUPPER
 	RET
+
+// func takeBytesAVX2(l *struct{}, out *[64]uint32, predictor *[64]uint32, n int, elementMask uint32) uint64
+// Requires: AVX, AVX2
+TEXT ·takeBytesAVX2(SB), NOSPLIT, $0-48
+	MOVQ         l+0(FP), AX
+	MOVQ         $0x0000000100000001, CX
+	VMOVQ        CX, X0
+	VPBROADCASTQ X0, Y0
+	MOVQ         $0x0000002000000020, CX
+	VMOVQ        CX, X1
+	VPBROADCASTQ X1, Y1
+	MOVQ         $0x000000ff000000ff, CX
+	VMOVQ        CX, X2
+	VPBROADCASTQ X2, Y2
+	MOVQ         $0x00000fff00000fff, CX
+	VMOVQ        CX, X2
+	VPBROADCASTQ X2, Y2
+	MOVQ         out+8(FP), DX
+	MOVQ         predictor+16(FP), BX
+	VPXOR        Y3, Y3, Y3
+	MOVL         elementMask+32(FP), CX
+	VMOVD        CX, X4
+	VPBROADCASTD X4, Y4
+	XORL         SI, SI
+	MOVQ         n+24(FP), DI
+	XORL         R8, R8
+
+loop:
+	VMOVDQU   laneRows_high+0(AX)(R8*4), Y5
+	VMOVDQU   laneRows_low+0(AX)(R8*4), Y6
+	VMOVDQU   laneRows_entries+0(AX)(R8*4), Y7
+	VPSRLD    $0x14, Y7, Y8
+	VPSRLD    $0x08, Y7, Y9
+	VPAND     Y2, Y9, Y9
+	VMOVDQU   laneRows_precisions+0(AX)(R8*4), Y10
+	VPSRLVD   Y10, Y5, Y11
+	VPMULLD   Y8, Y11, Y11
+	VPSLLVD   Y10, Y0, Y12
+	VPSUBD    Y0, Y12, Y12
+	VPAND     Y5, Y12, Y5
+	VPMULLD   Y8, Y5, Y5
+	VPSRLVD   Y10, Y6, Y6
+	VPMULLD   Y8, Y6, Y6
+	VPADDD    Y9, Y6, Y6
+	VPSUBD    Y10, Y1, Y8
+	VPSLLVD   Y8, Y5, Y8
+	VPADDD    Y8, Y6, Y8
+	VPMAXUD   Y8, Y6, Y6
+	VPCMPEQD  Y8, Y6, Y6
+	VPADDD    Y0, Y6, Y6
+	VPSRLVD   Y10, Y5, Y5
+	VPADDD    Y5, Y11, Y5
+	VPADDD    Y6, Y5, Y5
+	VPADDD    (BX)(R8*4), Y7, Y6
+	VPAND     Y4, Y6, Y6
+	VMOVDQU   Y6, (DX)(R8*4)
+	VMOVDQU   Y5, laneRows_high+0(AX)(R8*4)
+	VMOVDQU   Y8, laneRows_low+0(AX)(R8*4)
+	VPCMPEQD  Y3, Y5, Y5
+	VMOVMSKPS Y5, R9
+	MOVQ      R8, CX
+	SHLQ      CL, R9
+	ORQ       R9, SI
+	ADDQ      $0x00000008, R8
+	CMPQ      R8, DI
+	JLT       loop
+	MOVQ      SI, ret+40(FP)
+	VZEROUPPER
+	RET
+
+// func takeSymbolsAVX2(l *struct{}, out *[64]uint32, predictor *[64]uint32, n int, elementMask uint32) uint64
+// Requires: AVX, AVX2
+TEXT ·takeSymbolsAVX2(SB), NOSPLIT, $0-48
+	MOVQ         l+0(FP), AX
+	MOVQ         $0x0000000100000001, CX
+	VMOVQ        CX, X0
+	VPBROADCASTQ X0, Y0
+	MOVQ         $0x0000002000000020, CX
+	VMOVQ        CX, X1
+	VPBROADCASTQ X1, Y1
+	MOVQ         $0x000000ff000000ff, CX
+	VMOVQ        CX, X2
+	VPBROADCASTQ X2, Y2
+	MOVQ         $0x00000fff00000fff, CX
+	VMOVQ        CX, X2
+	VPBROADCASTQ X2, Y2
+	MOVQ         out+8(FP), CX
+	MOVQ         predictor+16(FP), CX
+	VPXOR        Y3, Y3, Y3
+	MOVL         elementMask+32(FP), CX
+	VMOVD        CX, X4
+	VPBROADCASTD X4, Y4
+	XORL         DX, DX
+	MOVQ         n+24(FP), BX
+	XORL         SI, SI
+
+loop:
+	VMOVDQU   laneRows_high+0(AX)(SI*4), Y4
+	VMOVDQU   laneRows_low+0(AX)(SI*4), Y5
+	VMOVDQU   laneRows_details+0(AX)(SI*4), Y6
+	VPSRLD    $0x10, Y6, Y6
+	VPAND     laneRows_entries+0(AX)(SI*4), Y2, Y7
+	VMOVDQU   laneRows_precisions+0(AX)(SI*4), Y8
+	VPSRLVD   Y8, Y4, Y9
+	VPMULLD   Y6, Y9, Y9
+	VPSLLVD   Y8, Y0, Y10
+	VPSUBD    Y0, Y10, Y10
+	VPAND     Y4, Y10, Y4
+	VPMULLD   Y6, Y4, Y4
+	VPSRLVD   Y8, Y5, Y5
+	VPMULLD   Y6, Y5, Y5
+	VPADDD    Y7, Y5, Y5
+	VPSUBD    Y8, Y1, Y6
+	VPSLLVD   Y6, Y4, Y6
+	VPADDD    Y6, Y5, Y6
+	VPMAXUD   Y6, Y5, Y5
+	VPCMPEQD  Y6, Y5, Y5
+	VPADDD    Y0, Y5, Y5
+	VPSRLVD   Y8, Y4, Y4
+	VPADDD    Y4, Y9, Y4
+	VPADDD    Y5, Y4, Y4
+	VMOVDQU   Y4, laneRows_high+0(AX)(SI*4)
+	VMOVDQU   Y6, laneRows_low+0(AX)(SI*4)
+	VPCMPEQD  Y3, Y4, Y4
+	VMOVMSKPS Y4, DI
+	MOVQ      SI, CX
+	SHLQ      CL, DI
+	ORQ       DI, DX
+	ADDQ      $0x00000008, SI
+	CMPQ      SI, BX
+	JLT       loop
+	MOVQ      DX, ret+40(FP)
+	VZEROUPPER
+	RET
+
+// func takeExtrasAVX2(l *struct{}, out *[64]uint32, predictor *[64]uint32, n int, elementMask uint32) uint64
+// Requires: AVX, AVX2
+TEXT ·takeExtrasAVX2(SB), NOSPLIT, $0-48
+	MOVQ         l+0(FP), AX
+	MOVQ         $0x0000000100000001, CX
+	VMOVQ        CX, X0
+	VPBROADCASTQ X0, Y0
+	MOVQ         $0x0000002000000020, CX
+	VMOVQ        CX, X1
+	VPBROADCASTQ X1, Y1
+	MOVQ         $0x000000ff000000ff, CX
+	VMOVQ        CX, X2
+	VPBROADCASTQ X2, Y2
+	MOVQ         $0x00000fff00000fff, CX
+	VMOVQ        CX, X3
+	VPBROADCASTQ X3, Y3
+	MOVQ         out+8(FP), DX
+	MOVQ         predictor+16(FP), BX
+	VPXOR        Y3, Y3, Y3
+	MOVL         elementMask+32(FP), CX
+	VMOVD        CX, X4
+	VPBROADCASTD X4, Y4
+	XORL         SI, SI
+	MOVQ         n+24(FP), DI
+	XORL         R8, R8
+
+loop:
+	VMOVDQU   laneRows_high+0(AX)(R8*4), Y5
+	VMOVDQU   laneRows_low+0(AX)(R8*4), Y6
+	VMOVDQU   laneRows_details+0(AX)(R8*4), Y7
+	VPAND     Y2, Y7, Y8
+	VPSRLD    $0x08, Y7, Y7
+	VPAND     Y2, Y7, Y7
+	VPSLLVD   Y8, Y0, Y9
+	VPSUBD    Y0, Y9, Y9
+	VPAND     Y6, Y9, Y9
+	VPSLLVD   Y7, Y9, Y7
+	VPSRLVD   Y8, Y6, Y6
+	VPSUBD    Y8, Y1, Y9
+	VPSLLVD   Y9, Y5, Y9
+	VPADDD    Y6, Y9, Y6
+	VPSRLVD   Y8, Y5, Y5
+	VPADDD    laneRows_bases+0(AX)(R8*4), Y7, Y7
+	VPADDD    (BX)(R8*4), Y7, Y7
+	VPAND     Y4, Y7, Y7
+	VMOVDQU   Y7, (DX)(R8*4)
+	VMOVDQU   Y5, laneRows_high+0(AX)(R8*4)
+	VMOVDQU   Y6, laneRows_low+0(AX)(R8*4)
+	VPCMPEQD  Y3, Y5, Y5
+	VMOVMSKPS Y5, R9
+	MOVQ      R8, CX
+	SHLQ      CL, R9
+	ORQ       R9, SI
+	ADDQ      $0x00000008, R8
+	CMPQ      R8, DI
+	JLT       loop
+	MOVQ      SI, ret+40(FP)
+	VZEROUPPER
+	RET

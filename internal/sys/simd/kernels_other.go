@@ -18,3 +18,6 @@ func lookUpKernel(_, _, _, _, _ []byte, _ *List) (n, used int)    { return 0, 0 
 func transposeKernel(_ *Tile, _ *[TileRows]Row, _, _, _ int) bool { return false }
 
 func stepKernel(_ *Lanes, _ *Tables, _ int, _, _, _ *Row) bool { return false }
+
+// MinLanes returns the fewest streams that are faster in lockstep than one by one.
+func MinLanes() int { return minPlainLanes }

@@ -50,7 +50,8 @@ func (l *Lanes) Reset() {
 	l.count, l.steps = 0, 0
 }
 
-// Add gives the next lane, after a Reset, to a stream in state x. It copies the words.
+// Add gives the next lane, after a Reset, to a stream in state x. It copies the
+// words. If there are any, x is at least 1<<32, and then stays so until they run out.
 func (l *Lanes) Add(x uint64, words []uint32) {
 	k, start := l.count, len(l.words)-1
 	l.words = append(append(l.words[:start], words...), 0)

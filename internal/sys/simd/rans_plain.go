@@ -9,9 +9,12 @@ import (
 // bounds checks, and leave to the end the few lanes that need a word. A branch
 // for those would be mispredicted.
 
-// lookup is a View as plain Go takes it.
+// minPlainLanes is the fewest streams for which plain Go gains by lockstep.
+const minPlainLanes = 24
+
+// lookup is one table, as plain Go takes it.
 type lookup struct {
-	slots           unsafe.Pointer // the view's first, in Packed if there is one and else in Slots
+	slots           unsafe.Pointer // the table's first, in packed if there is one and else in slots
 	mask, precision uint32
 }
 
@@ -37,21 +40,24 @@ func (l *Lanes) stepPlain(t *Tables, column int, out, predictor, context *Row) {
 	n := l.count
 	lookups := (*[256]lookup)(t.lookups[column:])
 	if t.packed == nil {
-		l.stepWords(t, lookups, out, predictor, context, n)
+		l.refill(l.takeSymbols(t, lookups, context, n), n)
+		l.refill(l.takeExtras(t.elementMask, out, predictor, n), n)
 		return
 	}
 	for k := 0; k < n; k++ {
 		var low uint64
 		k, low = l.takeBytes(lookups, out, predictor, context, k, n)
-		if l.refill(low, k); k < n {
+		l.refill(low, k)
+		if k < n {
 			l.stepLane(t, column, out, predictor, context, k)
 		}
 	}
 }
 
-// takeBytes decodes the lanes from k on, up to the first whose symbol has extra bits, and returns that one.
+// takeBytes decodes the lanes from k on, up to the first whose symbol has extra
+// bits. It returns that one, and the set of those before it that are low.
 func (l *laneRows) takeBytes(lookups *[256]lookup, out, predictor, context *Row, k, n int) (end int, low uint64) {
-	_, _, _, _, _ = l.low[0], lookups[0], out[0], predictor[0], context[0]
+	_, _, _, _, _ = l.low[0], lookups[0], out[0], predictor[0], context[0] // so that the loop has no checks for nil
 	for n = min(n, MaxLanes); uint(k) < uint(n); k++ {
 		v, x := &lookups[byte(context[k])], l.state(k)
 		entry := v.entry(x)
@@ -66,11 +72,7 @@ func (l *laneRows) takeBytes(lookups *[256]lookup, out, predictor, context *Row,
 	return k, low
 }
 
-func (l *Lanes) stepWords(t *Tables, lookups *[256]lookup, out, predictor, context *Row, n int) {
-	l.refill(l.takeSymbols(t, lookups, context, n), n)
-	l.refill(l.takeExtras(t.elementMask, out, predictor, n), n)
-}
-
+// takeSymbols decodes each lane's symbol into bases and details, and returns the lanes that are low.
 func (l *laneRows) takeSymbols(t *Tables, lookups *[256]lookup, context *Row, n int) (low uint64) {
 	_, _ = lookups[0], context[0]
 	symbols, shift := unsafe.Pointer(unsafe.SliceData(t.symbols)), t.contextShift&31
@@ -87,6 +89,7 @@ func (l *laneRows) takeSymbols(t *Tables, lookups *[256]lookup, context *Row, n 
 	return low
 }
 
+// takeExtras completes each lane's element, and returns the lanes that are low.
 func (l *laneRows) takeExtras(mask uint32, out, predictor *Row, n int) (low uint64) {
 	_, _ = out[0], predictor[0]
 	for k := range l.low[:n] {

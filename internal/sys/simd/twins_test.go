@@ -196,6 +196,9 @@ func agreeOnLanes(t *testing.T, data []byte) {
 	plain.Reset()
 	for range n {
 		x, words := rng.Uint64()>>rng.IntN(40), Words[uint32](data[rng.IntN(len(data)+1):])
+		if len(words) > 0 {
+			x |= 1 << 32
+		}
 		fast.Add(x, words)
 		plain.Add(x, words)
 	}
@@ -230,11 +233,11 @@ func agreeOnLanes(t *testing.T, data []byte) {
 func TestLanesAgreeWithPlainGo(t *testing.T) {
 	all := inputs()
 	for i := 0; i < len(all); i += 3 {
-		agreeOnLanes(t, all[i])
+		withEachKernel(func() { agreeOnLanes(t, all[i]) })
 	}
 }
 
 func FuzzLanes(f *testing.F) {
 	f.Add(dirty(400))
-	f.Fuzz(func(t *testing.T, data []byte) { agreeOnLanes(t, data) })
+	f.Fuzz(func(t *testing.T, data []byte) { withEachKernel(func() { agreeOnLanes(t, data) }) })
 }

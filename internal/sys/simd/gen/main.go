@@ -33,6 +33,7 @@ func main() {
 	blockKernels()
 	planeKernels()
 	ransKernels()
+	phaseKernels()
 	Generate()
 	if err := includeOffsets(flag.Lookup("out").Value.String()); err != nil {
 		log.Fatal(err)
