@@ -75,8 +75,8 @@ func (p *parser) columns(text []byte, depth int) error {
 			err = inner.fields(depth + 1)
 		}
 		all.objects++
-		if cells := all.objects * len(all.list); cells > maxParts/4 {
-			return &kv.LimitError{What: "count of objects times members", Size: int64(cells), Limit: maxParts / 4}
+		if cells := all.objects * len(all.list); cells > maxParts {
+			return &kv.LimitError{What: "count of objects times members", Size: int64(cells), Limit: maxParts}
 		}
 		return err
 	})

@@ -65,7 +65,7 @@ func (p *parser) expected(what string) error {
 	if p.at >= len(p.text) {
 		return fmt.Errorf("the line ends where JSON needs %s, so it may be cut short", what)
 	}
-	return fmt.Errorf("JSON needs %s at byte %d, not %.20q", what, p.at+1, p.text[p.at:])
+	return fmt.Errorf("JSON needs %s at byte %d, not %.20q", what, p.at+1, p.text[p.at:min(p.at+80, len(p.text))])
 }
 
 // peek returns the next byte after white space, or 0.

@@ -17,7 +17,7 @@ const (
 	maxLineSize = 256 << 20
 	maxDepth    = 256
 	// maxParts bounds its strings and arrays, each of which takes 8 bytes however empty it is.
-	maxParts = 1 << 24
+	maxParts = 1 << 23
 	// longLine is the most that is held before the whole file is known to be within these.
 	longLine = 4 << 20
 )
@@ -174,6 +174,9 @@ func (s *splitter) checkLimits() error {
 		return &kv.LimitError{What: "line size", Size: int64(s.size), Limit: maxLineSize}
 	case s.size <= longLine || s.dry || s.safe:
 		return nil
+	}
+	if start := bytes.TrimLeft(s.buf, "\ufeff"+spaces); len(start) > 0 && start[0] != '{' {
+		return (&parser{text: start}).expected("{")
 	}
 	// Before memory is spent on a long line, run through the file without any.
 	dry, longest := &splitter{file: s.file, dry: true}, 0

@@ -91,6 +91,7 @@ func Import(ctx context.Context, sources []string, dest string, opts ImportOptio
 		return Result{}, err
 	}
 	pipes := &spool{stdin: opts.Stdin}
+	opts.Note = pipes.tell(opts.Note)
 	defer func() { err = pipes.finish(err) }()
 	inputs, err := findInputs(ctx, sources, pipes, &opts)
 	if err != nil {

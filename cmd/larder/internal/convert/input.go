@@ -101,7 +101,7 @@ func checkNotEmpty(path string, piped bool, opts *ImportOptions) error {
 		return nil
 	case piped:
 		return fmt.Errorf("%s: nothing came through the pipe", path)
-	case opts.Force || !slices.Contains(storeExtensions, filepath.Ext(path)):
+	case opts.Force || !store.IsStoreExtension(filepath.Ext(path)):
 		return fmt.Errorf("%s: the file is empty; --from binfile reads it as a store with no records", path)
 	}
 	return nil

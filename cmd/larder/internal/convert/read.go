@@ -12,6 +12,7 @@ func Read(ctx context.Context, sources []string, opts ImportOptions) (format.Sou
 		return nil, err
 	}
 	pipes := &spool{stdin: opts.Stdin}
+	opts.Note = pipes.tell(opts.Note)
 	inputs, err := findInputs(ctx, sources, pipes, &opts)
 	if err != nil {
 		return nil, pipes.finish(err)

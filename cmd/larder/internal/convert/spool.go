@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/larderdb/larder/internal/sys/staging"
 )
@@ -52,6 +53,19 @@ func (s *spool) add(ctx context.Context, name string) (path string, err error) {
 		return io.Copy(f, pipe)
 	}, func(int64) {})
 	return f.Name(), errors.Join(err, f.Close())
+}
+
+// tell returns a function that passes notes on with the pipes' names in place of their copies'.
+func (s *spool) tell(note func(string)) func(string) {
+	if note == nil {
+		return nil
+	}
+	return func(message string) {
+		for path, name := range s.names {
+			message = strings.ReplaceAll(message, path, name)
+		}
+		note(message)
+	}
 }
 
 // finish removes the copies, and returns err with the pipes' names in place of theirs.

@@ -109,10 +109,6 @@ func writerName(others []store.Shard, follow bool) string {
 	return name
 }
 
-// storeExtensions end the names of files that were meant to be stores, even if
-// their content no longer shows it.
-var storeExtensions = []string{".bin", ".dat", ".db", ".bolt", ".badger", ".lmdb"}
-
 // checkNotData refuses a name that is more likely a source whose STORE was
 // forgotten, or an export with the wrong command.
 func (t *target) checkNotData(ctx context.Context) error {
@@ -140,7 +136,7 @@ func (t *target) checkNotData(ctx context.Context) error {
 		return nil
 	case sure:
 		what = "a file (" + f.About + ")"
-	case t.backend != "" || slices.Contains(storeExtensions, filepath.Ext(t.name)):
+	case t.backend != "" || store.IsStoreExtension(filepath.Ext(t.name)):
 		return nil
 	}
 	return fmt.Errorf("%s already exists, and is %s, not a store; the last argument is the STORE to write, and not even --force replaces data with one", t.name, what)

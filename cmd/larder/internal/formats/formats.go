@@ -26,6 +26,7 @@ import (
 	"github.com/larderdb/larder/format/torsh"
 	"github.com/larderdb/larder/format/webdataset"
 	"github.com/larderdb/larder/format/zarr"
+	"github.com/larderdb/larder/internal/store"
 )
 
 // Format describes a file format, and reaches the package that implements it.
@@ -95,84 +96,91 @@ const binary = "application/octet-stream"
 var tableFlags = []string{"delimiter", "decimal", "header", "skip-lines", "no-quotes", "verbatim", "encoding", "dtype", "label-tensor", "shape"}
 
 // All lists the formats in the order in which detection tries them.
-var All = []*Format{{
-	Name: "npy", About: "NumPy array", Extensions: []string{".npy"}, MIME: "application/x-npy", Streams: true,
+var All = withExtensions([]*Format{{
+	Name: "npy", About: "NumPy array", MIME: "application/x-npy", Streams: true,
 	sniff: npy.Sniff, OpenArrays: plain(npy.Open), WriteArrays: npy.Write,
 }, {
-	Name: "npz", About: "NumPy archive", Extensions: []string{".npz"}, MIME: "application/zip", Streams: true, Compresses: true,
+	Name: "npz", About: "NumPy archive", MIME: "application/zip", Streams: true, Compresses: true,
 	sniff: npy.SniffNPZ, OpenArrays: plain(npy.Open), WriteArrays: npy.WriteNPZ,
 }, {
-	Name: "parquet", About: "Parquet", Extensions: []string{".parquet", ".pq"}, MIME: "application/vnd.apache.parquet", Streams: true, Compresses: true,
+	Name: "parquet", About: "Parquet", MIME: "application/vnd.apache.parquet", Streams: true, Compresses: true,
 	sniff: parquet.Sniff, WriteSource: parquet.Write,
 	OpenSource: func(_ context.Context, path string, opts ReadOptions) (format.Source, error) {
 		return parquet.Open(path, parquet.ReadOptions{Fields: opts.Fields, MaskNulls: opts.MaskNulls})
 	},
 }, {
-	Name: "arrow", About: "Arrow IPC file", Extensions: []string{".arrow", ".feather"}, MIME: "application/vnd.apache.arrow.file", Streams: true, Compresses: true,
+	Name: "arrow", About: "Arrow IPC file", MIME: "application/vnd.apache.arrow.file", Streams: true, Compresses: true,
 	sniff: arrow.Sniff, OpenSource: openArrow, WriteSource: arrow.Write,
 }, {
-	Name: "arrows", About: "Arrow IPC stream", Extensions: []string{".arrows"}, MIME: "application/vnd.apache.arrow.stream", Streams: true, Compresses: true,
+	Name: "arrows", About: "Arrow IPC stream", MIME: "application/vnd.apache.arrow.stream", Streams: true, Compresses: true,
 	OpenSource: openArrow, WriteSource: arrow.WriteStream,
 }, {
-	Name: "hdf5", About: "HDF5", Extensions: []string{".h5", ".hdf5"}, MIME: "application/x-hdf5", Streams: true, NeedsPath: true, Compresses: true,
+	Name: "hdf5", About: "HDF5", MIME: "application/x-hdf5", Streams: true, NeedsPath: true, Compresses: true,
 	Needs: unless(hdf5.Available, "hdf5"), sniff: hdf5.Sniff, OpenArrays: plain(libhdf5.Open), WriteFile: hdf5.Write,
 }, {
-	Name: Zarr, About: "Zarr folder", Extensions: []string{".zarr"}, MIME: "inode/directory", Streams: true, NeedsPath: true, Compresses: true,
+	Name: Zarr, About: "Zarr folder", MIME: "inode/directory", Streams: true, NeedsPath: true, Compresses: true,
 	OpenArrays: openZarr, WriteFile: zarr.Write,
 }, {
-	Name: Zarr2, About: "Zarr folder, version 2", Extensions: []string{}, MIME: "inode/directory", Streams: true, NeedsPath: true, Compresses: true,
+	Name: Zarr2, About: "Zarr folder, version 2", MIME: "inode/directory", Streams: true, NeedsPath: true, Compresses: true,
 	OpenArrays: openZarr, WriteFile: zarr.WriteV2,
 }, {
-	Name: "webdataset", About: "WebDataset tar", Extensions: []string{".tar"}, MIME: "application/x-tar", Streams: true, Guesses: true, Gzip: true, Keyed: true,
+	Name: "webdataset", About: "WebDataset tar", MIME: "application/x-tar", Streams: true, Guesses: true, Gzip: true, Keyed: true,
 	Flags: []string{"dtype"}, sniff: webdataset.Sniff, OpenSource: openWebDataset, WriteSource: webdataset.Write,
 }, {
-	Name: "tfrecord", About: "TFRecord of Example", Extensions: []string{".tfrecord", ".tfrecords", ".tfrec"}, MIME: binary, Streams: true, Guesses: true,
+	Name: "tfrecord", About: "TFRecord of Example", MIME: binary, Streams: true, Guesses: true,
 	Flags: []string{"dtype"}, sniff: tfrecord.Sniff, OpenSource: openTFRecord,
 }, {
-	Name: "safetensors", About: "safetensors", Extensions: []string{".safetensors"}, MIME: binary, Streams: true,
+	Name: "safetensors", About: "safetensors", MIME: binary, Streams: true,
 	sniff: safetensors.Sniff, OpenArrays: plain(safetensors.Open), WriteArrays: safetensors.Write,
 }, {
-	Name: IDX, About: "IDX, as MNIST", Extensions: []string{".idx"}, MIME: binary, Streams: true, Compresses: true,
+	Name: IDX, About: "IDX, as MNIST", MIME: binary, Streams: true, Compresses: true,
 	Flags: []string{"transpose"}, sniff: idx.Sniff, WriteArrays: idx.Write,
 	OpenArrays: func(path string, opts ReadOptions) (format.Archive, error) {
 		return idx.Open(path, idx.ReadOptions{Transpose: opts.Transpose})
 	},
 }, {
-	Name: "torsh", About: "ToRSh tensor", Extensions: []string{".trsh"}, MIME: binary, Streams: true, Compresses: true,
+	Name: "torsh", About: "ToRSh tensor", MIME: binary, Streams: true, Compresses: true,
 	sniff: torsh.Sniff, OpenArrays: plain(torsh.Open), WriteArrays: torsh.Write,
 }, {
-	Name: "torsh-json", About: "ToRSh tensor as JSON", Extensions: []string{".json"}, MIME: "application/json", Streams: true,
+	Name: "torsh-json", About: "ToRSh tensor as JSON", MIME: "application/json", Streams: true,
 	sniff: torsh.SniffJSON, OpenArrays: plain(torsh.Open), WriteArrays: torsh.WriteJSON,
 }, {
-	Name: JSONL, About: "JSON Lines", Extensions: []string{".jsonl", ".ndjson"}, MIME: "application/jsonl", Streams: true, Guesses: true, Gzip: true,
+	Name: JSONL, About: "JSON Lines", MIME: "application/jsonl", Streams: true, Guesses: true, Gzip: true,
 	Flags: []string{"dtype"}, sniff: jsonl.Sniff, WriteSource: jsonl.Write,
 	OpenSource: func(_ context.Context, path string, opts ReadOptions) (format.Source, error) {
 		return jsonl.Open(path, jsonl.ReadOptions{Fields: opts.Fields, DTypes: opts.DTypes, MaskNulls: opts.MaskNulls})
 	},
 }, {
-	Name: CSV, About: "CSV table", Extensions: []string{".csv"}, MIME: "text/csv", Streams: true, Guesses: true, Gzip: true,
+	Name: CSV, About: "CSV table", MIME: "text/csv", Streams: true, Guesses: true, Gzip: true,
 	Flags: tableFlags, OpenSource: openTable, WriteSource: csvtable.Write,
 }, {
-	Name: "tsv", About: "TSV table", Extensions: []string{".tsv"}, MIME: "text/tab-separated-values", Streams: true, Guesses: true, Gzip: true,
+	Name: "tsv", About: "TSV table", MIME: "text/tab-separated-values", Streams: true, Guesses: true, Gzip: true,
 	Flags: tableFlags, OpenSource: openTable, WriteSource: csvtable.WriteTSV,
 }, {
-	Name: "onnx", About: "ONNX model's initializers", Extensions: []string{".onnx"}, MIME: "application/x-protobuf", Streams: true,
+	Name: "onnx", About: "ONNX model's initializers", MIME: "application/x-protobuf", Streams: true,
 	sniff: onnx.Sniff, OpenArrays: plain(onnx.Open), WriteArrays: onnx.Write,
 }, {
-	Name: "onnx-tensor", About: "ONNX TensorProto", Extensions: []string{".pb"}, MIME: "application/x-protobuf", Streams: true,
+	Name: "onnx-tensor", About: "ONNX TensorProto", MIME: "application/x-protobuf", Streams: true,
 	OpenArrays: plain(onnx.Open), WriteArrays: onnx.WriteTensor,
 }, {
-	Name: Images, About: "folders of PNG or JPEG", Extensions: []string{}, MIME: "inode/directory", Streams: true, NeedsPath: true, Guesses: true,
+	Name: Images, About: "folders of PNG or JPEG", MIME: "inode/directory", Streams: true, NeedsPath: true, Guesses: true,
 	Flags: []string{"keep-encoded", "numeric-classes", "skip-bad"},
 	OpenSource: func(_ context.Context, path string, opts ReadOptions) (format.Source, error) {
 		return imagedir.Open(path, imagedir.ReadOptions{KeepEncoded: opts.KeepEncoded, Classes: opts.Classes, NumericClasses: opts.NumericClasses, SkipBad: opts.SkipBad})
 	},
 }, {
-	Name: Caffe, About: "Caffe Datum LMDB", Extensions: []string{}, MIME: "inode/directory", Streams: true, NeedsPath: true, Guesses: true, Keyed: true,
+	Name: Caffe, About: "Caffe Datum LMDB", MIME: "inode/directory", Streams: true, NeedsPath: true, Guesses: true, Keyed: true,
 	Needs: unless(hasLMDB(), "lmdb"), Flags: []string{"keep-encoded", "numeric-keys"}, OpenSource: openCaffe,
 }, {
-	Name: KZero, About: "kZero self-play files", Extensions: []string{}, MIME: binary, Streams: true, NeedsPath: true,
-}}
+	Name: KZero, About: "kZero self-play files", MIME: binary, Streams: true, NeedsPath: true,
+}})
+
+func withExtensions(all []*Format) []*Format {
+	for _, f := range all {
+		f.Extensions = append([]string{}, store.FileExtensions[f.Name]...)
+	}
+	return all
+}
 
 func unless(present bool, tag string) string {
 	if present {
