@@ -173,6 +173,15 @@ func (b *Batch) Row(name string, i int) tensor.Tensor {
 	return b.missing(name)
 }
 
+// StoredSize returns the bytes that a field of the records takes in their stores,
+// after compression. It is 0 if there is no such field. A [Mix] does not keep count.
+func (b *Batch) StoredSize(name string) int {
+	if k := b.column(name); k >= 0 {
+		return b.columns[k].StoredSize()
+	}
+	return 0
+}
+
 // Key returns the key of record i. It is empty if there is none. The bytes are the
 // Batch's own, so asking costs nothing.
 func (b *Batch) Key(i int) []byte {

@@ -1,9 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 
 	"github.com/spf13/cobra"
 
@@ -13,7 +15,7 @@ import (
 
 // lookCommands returns the commands that show a store.
 func (a *app) lookCommands() []*cobra.Command {
-	return []*cobra.Command{a.infoCommand(), a.lsCommand(), a.getCommand(), a.previewCommand(), a.benchCommand()}
+	return []*cobra.Command{a.infoCommand(), a.headCommand(), a.statsCommand(), a.lsCommand(), a.getCommand(), a.previewCommand(), a.benchCommand()}
 }
 
 func (a *app) infoCommand() *cobra.Command {
@@ -25,7 +27,7 @@ func (a *app) infoCommand() *cobra.Command {
 		Use:   "info STORE",
 		Short: "Show a store's backend, records, size, schema and metadata",
 		Long: `Show a store's backend, records, size, compression ratio, schema and metadata,
-and for self-play a summary of the games. In a shape, -1 is a length that varies.`,
+and a summary of each generation's games or episodes. In a shape, -1 is a length that varies.`,
 		Example: `  larder info train.bin
   larder info s3://bucket/games --json`,
 		Args:        arguments("STORE"),
@@ -38,11 +40,11 @@ and for self-play a summary of the games. In a shape, -1 is a length that varies
 			if asJSON {
 				return a.json(sum)
 			}
-			return a.table(summaryRows(sum)...)
+			return cmp.Or(a.table(summaryRows(sum)...), a.table(generationRows(sum)...))
 		}),
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
-	cmd.Flags().BoolVar(&games, "games", false, "sum up the games even at a URL, which downloads the dataset")
+	cmd.Flags().BoolVar(&games, "games", false, "sum up the games or episodes even at a URL, which downloads the dataset")
 	storeFlags(cmd, &opts)
 	return cmd
 }
@@ -56,6 +58,9 @@ func summaryRows(sum inspect.Summary) (rows [][]string) {
 		add("shards", "%d", sum.Shards)
 	}
 	add("records", "%d", sum.Records)
+	if sum.Produced > sum.Records {
+		add("produced", "%d, with those that were pruned or deleted", sum.Produced)
+	}
 	add("size", "%s", printable.Size(sum.Bytes))
 	if about := map[bool]string{true: "about "}[sum.Estimated]; sum.Ratio > 0 {
 		add("ratio", "%s%.2f (%s of tensors)", about, sum.Ratio, printable.Size(sum.TensorBytes))
@@ -92,4 +97,38 @@ func summaryRows(sum inspect.Summary) (rows [][]string) {
 		}
 	}
 	return rows
+}
+
+// shownGenerations is how many of the newest generations are listed without --json.
+const shownGenerations = 20
+
+func generationRows(sum inspect.Summary) [][]string {
+	rate := func(perHour float64) string {
+		if perHour == 0 {
+			return "-"
+		}
+		return inspect.Number(perHour)
+	}
+	headings := []string{"GENERATION", "GAMES", "MEAN LENGTH", "WIN", "DRAW", "LOSS", "GAMES AN HOUR"}
+	var rows [][]string
+	for _, g := range sum.Generations {
+		rows = append(rows, []string{
+			strconv.FormatInt(g.Generation, 10), strconv.Itoa(g.Games), fmt.Sprintf("%.1f", g.Mean),
+			percent(g.RootWDL[0]), percent(g.RootWDL[1]), percent(g.RootWDL[2]), rate(g.GamesPerHour),
+		})
+	}
+	for _, g := range sum.Episodes {
+		headings = []string{"GENERATION", "EPISODES", "MEAN LENGTH", "ENDED", "EPISODES AN HOUR"}
+		rows = append(rows, []string{
+			strconv.FormatInt(g.Generation, 10), strconv.Itoa(g.Episodes), fmt.Sprintf("%.1f", float64(g.Steps)/float64(g.Episodes)),
+			percent(float64(g.Terminal) / float64(g.Episodes)), rate(g.PerHour),
+		})
+	}
+	if rows == nil {
+		return nil
+	}
+	if older := len(rows) - shownGenerations; older > 0 {
+		rows = append(rows[older:], []string{"and " + count(older, "older one") + ", which --json lists"})
+	}
+	return append([][]string{nil, headings}, rows...)
 }

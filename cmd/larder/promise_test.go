@@ -15,6 +15,7 @@ import (
 
 	"github.com/larderdb/larder/check"
 	"github.com/larderdb/larder/cmd/larder/internal/inspect"
+	"github.com/larderdb/larder/replay"
 	"github.com/larderdb/larder/selfplay"
 )
 
@@ -68,11 +69,11 @@ func TestPromisesHold(t *testing.T) {
 		write(t, "t.jsonl", `{"k":{"dtype":"bytes","shape":[],"data":"/w=="},"TEXT":"a","NUMBERS":[1,2]}`)
 		ok(t, "import t.jsonl s --key k --shard-size 1MB --metadata NAME=text")
 		have.addCommands()
-		for _, line := range []string{"info s", "get s --index 0", "bench s --time 1ms", "verify s", "repair s new", "formats"} {
+		for _, line := range []string{"info s", "get s --index 0", "head s", "stats s", "bench s --time 1ms", "verify s", "repair s new", "formats"} {
 			have.addJSON(t, strings.Fields(line)[0], ok(t, line+" --json").stdout)
 		}
 		// These members show only for some stores.
-		have.addValue(t, "info", inspect.Summary{Estimated: true, Games: new(selfplay.Stats), Fields: []inspect.Field{}, Metadata: map[string]string{}})
+		have.addValue(t, "info", inspect.Summary{Estimated: true, Games: new(selfplay.Stats), Generations: make([]selfplay.GenerationStats, 1), Episodes: make([]replay.Stats, 1), Fields: []inspect.Field{}, Metadata: map[string]string{}})
 		for _, command := range []string{"verify", "repair"} {
 			have.addValue(t, command, check.Report{Problems: []check.Problem{{}}, Repeats: []check.Repeat{{}}})
 		}

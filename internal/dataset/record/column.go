@@ -17,6 +17,8 @@ type Column struct {
 	field
 	rows int
 	data []byte
+	// excess is what the rows took in their payloads, less the size that the schema fixes.
+	excess int
 	// The rest is for fields whose size varies.
 	offsets []int
 	dims    []int // every row's shape
@@ -61,7 +63,13 @@ func (c *Column) Field() format.Field { return c.field.Field }
 func (c *Column) Len() int { return c.rows }
 
 // Reset removes all rows and keeps the buffers.
-func (c *Column) Reset() { c.truncate(0) }
+func (c *Column) Reset() {
+	c.truncate(0)
+	c.excess = 0
+}
+
+// StoredSize returns the bytes that the decoded rows took in their payloads.
+func (c *Column) StoredSize() int { return c.rows*max(c.size, 0) + c.excess }
 
 func (c *Column) truncate(rows int) {
 	if c.backlog != nil {
@@ -176,7 +184,7 @@ func newTensor(dtype tensor.DType, data []byte, items, shape []int) (t tensor.Te
 // Clone returns a copy that shares no buffer with c.
 func (c *Column) Clone() Column {
 	d := Column{
-		field: c.field, rows: c.rows, data: c.data, items: slices.Clone(c.items),
+		field: c.field, rows: c.rows, excess: c.excess, data: c.data, items: slices.Clone(c.items),
 		places: slices.Clone(c.places), dims: slices.Clone(c.dims), offsets: slices.Clone(c.offsets),
 	}
 	d.reallocate(0)

@@ -160,7 +160,7 @@ func (d *Decoder) decode(payload []byte, columns []Column, later bool) error {
 	var h header
 	fields, total := d.book.fields, 0
 	for i := range fields {
-		f := &fields[i]
+		f, section := &fields[i], len(rest)
 		if h.size = f.size; f.step > 0 {
 			if h.length, rest, ok = uvarint(rest); !ok {
 				return d.undo(columns, i, errShort)
@@ -197,6 +197,7 @@ func (d *Decoder) decode(payload []byte, columns []Column, later bool) error {
 			if err := columns[k].add(f, &h, chain, rest[:stored], later); err != nil {
 				return d.undo(columns, i, err)
 			}
+			columns[k].excess += section - len(rest) + stored - max(f.size, 0)
 		}
 		rest = rest[stored:]
 	}

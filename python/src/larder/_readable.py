@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, SupportsIndex, overload
 
 import numpy as np
 
-from larder import _arrow, _engine
+from larder import _arrow, _engine, _notebook
 from larder._batch import Batch, memory, samples
 from larder._conversion import Conversion, Selection
 from larder._epoch import Batches
@@ -79,6 +79,10 @@ class Readable:
             return f"<larder.{type(self).__name__} {self._path!r}, closed>"
         fields = ", ".join(map(str, self.schema.values()))
         return f"<larder.{type(self).__name__} {self._path!r}, {len(self)} records of {fields or 'no fields'}>"
+
+    def _repr_html_(self) -> str | None:
+        """Show the schema and the first records in a notebook."""
+        return None if self._current is None else _notebook.html_of(self)
 
     @overload
     def __getitem__(self, which: int | np.integer[Any] | Key) -> dict[str, Any]: ...  # type: ignore[overload-overlap]

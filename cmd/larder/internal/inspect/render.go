@@ -10,14 +10,17 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/format/tensor"
+	"github.com/larderdb/larder/internal/dataset/episodes"
 	"github.com/larderdb/larder/internal/files/tensorjson"
 	"github.com/larderdb/larder/internal/sys/printable"
 	"github.com/larderdb/larder/reader"
 )
 
-// RecordJSON returns a record as one line of JSON, with its fields in the order of names.
-func RecordJSON(record reader.Record, names []string) (out []byte, err error) {
+// RecordJSON returns a record as one line of JSON, with its fields in the order of
+// names. A position's scalars also stand by their own names.
+func (l *Legend) RecordJSON(record reader.Record, names []string) (out []byte, err error) {
 	out = tensorjson.AppendString([]byte(`{"key":`), []byte(record.Key))
 	if !utf8.ValidString(record.Key) {
 		out = fmt.Appendf(out, `,"key_base64":%q`, base64.StdEncoding.EncodeToString([]byte(record.Key)))
@@ -35,7 +38,29 @@ func RecordJSON(record reader.Record, names []string) (out []byte, err error) {
 		}
 		out = append(out, '}')
 	}
-	return append(out, "}}\n"...), nil
+	out = append(out, '}')
+	if l.Kind == episodes.Games {
+		out = append(out, `,"scalars":{`...)
+		for _, field := range names {
+			for i, name := range l.Components(field) {
+				if out[len(out)-1] != '{' {
+					out = append(out, ',')
+				}
+				out = append(tensorjson.AppendString(out, []byte(name)), ':')
+				out = tensorjson.AppendElement(out, tensor.Float32, record.Sample[field].Bytes()[4*i:])
+			}
+		}
+		out = append(out, '}')
+	}
+	return append(out, '}'), nil
+}
+
+// TypeOf returns a field's dtype and shape, as in "uint8[28 28]".
+func TypeOf(f format.Field) string {
+	if f.IsOpen() {
+		return "any"
+	}
+	return f.DType.String() + strings.TrimPrefix(fmt.Sprint(f.Shape), "[]")
 }
 
 // How much of a tensor Lines shows.

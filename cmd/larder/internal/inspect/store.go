@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"os"
 	"strconv"
 	"strings"
 
@@ -42,7 +43,7 @@ type Store struct {
 	Shards []store.Shard
 	// Folder is set if the path is a folder of shards.
 	Folder bool
-	path   string
+	Path   string
 	opts   Options
 }
 
@@ -55,7 +56,7 @@ func Open(ctx context.Context, path string, opts Options) (*Store, error) {
 	if opts.Bucket != "" && list[0].Backend != store.Bolt {
 		return nil, fmt.Errorf("--bucket is for bbolt databases, and the backend of %s is %s", path, list[0].Backend)
 	}
-	s := &Store{Shards: list, Folder: folder, path: path, opts: opts}
+	s := &Store{Shards: list, Folder: folder, Path: path, opts: opts}
 	if opts.Bucket == "" {
 		if s.Dataset, err = reader.OpenContext(ctx, path, reader.Backend(opts.Backend)); err != nil && !errors.Is(err, reader.ErrNoSchema) {
 			return nil, err
@@ -76,7 +77,7 @@ func Open(ctx context.Context, path string, opts Options) (*Store, error) {
 // In a folder such ends are the ordinary trace of workers.
 func (s *Store) unread(ctx context.Context) int64 {
 	shard := s.Shards[0]
-	if len(s.Shards) > 1 || shard.Backend != store.BinFile || vfs.Scheme(s.path) != "" {
+	if len(s.Shards) > 1 || shard.Backend != store.BinFile || vfs.Scheme(s.Path) != "" {
 		return 0
 	}
 	if s.Dataset != nil {
@@ -105,9 +106,26 @@ func OpenDataset(ctx context.Context, path string, note func(string)) (*reader.D
 		return nil, err
 	}
 	if s.Dataset == nil {
-		return nil, fmt.Errorf("%s has no schema, so it holds no tensors; info, ls, get, verify and import work on such a store", path)
+		return nil, fmt.Errorf("%s has no schema, so it holds no tensors; info, head, ls, get, verify and import work on such a store", path)
 	}
 	return s.Dataset, nil
+}
+
+// OpenMaybeEmpty is OpenDataset that also takes a folder with nothing in it, as a run's
+// is before its first writer starts.
+func OpenMaybeEmpty(ctx context.Context, path string, note func(string)) (*reader.Dataset, error) {
+	if entries, err := os.ReadDir(path); err == nil && len(entries) == 0 {
+		return reader.OpenContext(ctx, path)
+	}
+	return OpenDataset(ctx, path, note)
+}
+
+// Legend returns the dataset's Legend, or for a plain store one of [ValueField].
+func (s *Store) Legend() *Legend {
+	if s.Dataset == nil {
+		return &Legend{Schema: format.Schema{{Name: ValueField, DType: tensor.Bytes}}}
+	}
+	return NewLegend(s.Dataset)
 }
 
 // Close releases the store.
@@ -188,20 +206,19 @@ func (s *Store) Raw(ctx context.Context, ref Ref) (kv.Record, error) {
 	})
 }
 
-// Record returns a record's tensors, and the order of their names.
-func (s *Store) Record(ctx context.Context, ref Ref) (reader.Record, []string, error) {
+// Record returns a record's tensors.
+func (s *Store) Record(ctx context.Context, ref Ref) (reader.Record, error) {
 	if s.Dataset == nil {
 		raw, err := s.Raw(ctx, ref)
-		return reader.Record{Key: string(raw.Key), Sample: format.Sample{ValueField: tensor.Blob(raw.Value)}}, []string{ValueField}, err
+		return reader.Record{Key: string(raw.Key), Sample: format.Sample{ValueField: tensor.Blob(raw.Value)}}, err
 	}
-	record, err := find(s, ref, func(ref Ref) (reader.Record, error) {
+	return find(s, ref, func(ref Ref) (reader.Record, error) {
 		if ref.Key == "" {
 			return s.Dataset.At(ref.Index)
 		}
 		sample, err := s.Dataset.Get(ref.Key)
 		return reader.Record{Key: ref.Key, Sample: sample}, err
 	})
-	return record, s.Dataset.Schema().Names(), err
 }
 
 // find looks a key up as it is, and then with the escapes that ls shows undone,
@@ -218,14 +235,14 @@ func find[R any](s *Store, ref Ref, get func(Ref) (R, error)) (record R, err err
 	switch {
 	case !errors.Is(err, kv.ErrNotFound):
 	case ref.Key != "":
-		err = fmt.Errorf("%s: key %.200q: %w", s.path, ref.Key, kv.ErrNotFound)
+		err = fmt.Errorf("%s: key %.200q: %w", s.Path, ref.Key, kv.ErrNotFound)
 		if _, bad := strconv.ParseUint(ref.Key, 10, 63); bad == nil {
 			err = fmt.Errorf("%w; for a record's number, use --index %s", err, ref.Key)
 		}
 	case s.Dataset != nil:
-		err = store.RangeError(s.path, ref.Index, s.Dataset.Len())
+		err = store.RangeError(s.Path, ref.Index, s.Dataset.Len())
 	default:
-		err = fmt.Errorf("%s: number %d: %w", s.path, ref.Index, kv.ErrNotFound)
+		err = fmt.Errorf("%s: number %d: %w", s.Path, ref.Index, kv.ErrNotFound)
 	}
 	return record, err
 }

@@ -1,4 +1,5 @@
-// Package preview draws contact sheets of images and board planes.
+// Package preview shows a dataset as a contact sheet of images or board planes, or as
+// one self-contained page.
 package preview
 
 import (
@@ -66,7 +67,7 @@ func (s *sheet) add(t tensor.Tensor, name, label string) error {
 
 // thumbnail fits img into a square. It enlarges by a whole factor, so that every
 // pixel is as big as the next, and can rule the squares of a board.
-func thumbnail(img image.Image, side int, board bool) image.Image {
+func thumbnail(img image.Image, side int, board bool) *image.RGBA {
 	size := img.Bounds().Size()
 	longest := max(size.X, size.Y)
 	if longest > side {
