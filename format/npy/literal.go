@@ -2,6 +2,7 @@ package npy
 
 import (
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -21,6 +22,8 @@ type parser struct {
 	text string
 	pos  int
 }
+
+var numpyInteger = regexp.MustCompile(`^(np|numpy)\.u?(int|long)[0-9a-z]*\(`)
 
 func parseLiteral(text string) (any, error) {
 	p := parser{text: text}
@@ -78,6 +81,15 @@ func (p *parser) value(depth int) (any, error) {
 		return p.dict(depth)
 	}
 	rest := p.text[p.pos:]
+	// NumPy 2 writes the lengths of a shape that was given as its own scalars like this.
+	if call := numpyInteger.FindString(rest); call != "" {
+		p.pos += len(call)
+		n, err := p.value(depth + 1)
+		if err == nil && !p.take(")") {
+			err = p.unexpected()
+		}
+		return n, err
+	}
 	digits := rest[:len(rest)-len(strings.TrimLeft(rest, "-0123456789"))]
 	n, err := strconv.Atoi(digits)
 	if err != nil {

@@ -19,7 +19,7 @@ import (
 // plot is one Figure, or Bars with names, or Shapes in a box of 100 by 100 whose sides are labelled.
 type plot struct {
 	Title, Detail string
-	Figure string
+	Figure        string
 	Bars          []bar
 	Shapes        []shape
 	// The axes run from Left to Right and from Bottom to Top, and Across names the first.

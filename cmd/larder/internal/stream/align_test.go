@@ -20,7 +20,6 @@ func TestShardsThatSettledTheirSchemasApartFollowEachOther(t *testing.T) {
 		require.NoError(t, err)
 		parts = append(parts, Part{Source: tabletest.Table{Schema: schema, Samples: []format.Sample{sample}}.Source(), Guessed: true})
 	}
-	ShareMasks(parts)
 	ShareLists(parts)
 	got, err := tabletest.Read(Join(parts))
 	require.NoError(t, err)
