@@ -180,6 +180,20 @@ func (l *lab) tensors() *dataset {
 	})
 }
 
+// pictures is noise of the size of a small photo, 108 KiB.
+func (l *lab) pictures() *dataset {
+	return l.dataset("generated pictures", func(d *dataset) {
+		source, side := rand.NewChaCha8([32]byte{}), l.pick(192, 8)
+		for range 32 {
+			pixels := make([]uint8, side*side*3)
+			_, _ = source.Read(pixels) // it cannot fail
+			d.add(format.Sample{"image": tensor.New(pixels, side, side, 3), "label": tensor.Scalar(pixels[0])})
+		}
+		d.batch = l.pick(64, 16)
+		d.number(l.pick(4096, 32))
+	})
+}
+
 // counters is many tiny records.
 func (l *lab) counters() *dataset {
 	return l.dataset("generated counters", func(d *dataset) {

@@ -31,3 +31,10 @@ func evict(path string, size int64) (bool, error) {
 	}
 	return int64(stat.Cache)*int64(os.Getpagesize()) <= size/100, nil
 }
+
+// diskTraffic returns the bytes that the process has read from disks, and written.
+func diskTraffic() (read, written int64) {
+	var usage unix.Rusage
+	_ = unix.Getrusage(unix.RUSAGE_SELF, &usage) // it cannot fail
+	return 512 * usage.Inblock, 512 * usage.Oublock
+}

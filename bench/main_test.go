@@ -4,6 +4,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -54,10 +55,13 @@ var races = []struct {
 	{"Shuffled/backends", shuffledBackends},
 	{"Shuffled/chess", shuffledChess},
 	{"Shuffled/tensors", shuffledTensors},
+	{"Shuffled/pictures", shuffledPictures},
 	{"Shuffled/shards", shuffledShards},
 	{"Shuffled/cold", shuffledCold},
 	{"Views/images", func(l *lab) race { return views(l, l.images()) }},
 	{"Views/chess", func(l *lab) race { return views(l, l.chess()) }},
+	{"Beyond/shuffled", beyondShuffled},
+	{"Beyond/by-shard", beyondByShard},
 	{"Scan/images", scanImages},
 	{"Lookup/images", lookupImages},
 	{"Open/counters", openCounters},
@@ -83,6 +87,7 @@ var races = []struct {
 
 func BenchmarkShuffled(b *testing.B) { benchmark(b) }
 func BenchmarkViews(b *testing.B)    { benchmark(b) }
+func BenchmarkBeyond(b *testing.B)   { benchmark(b) }
 func BenchmarkScan(b *testing.B)     { benchmark(b) }
 func BenchmarkLookup(b *testing.B)   { benchmark(b) }
 func BenchmarkOpen(b *testing.B)     { benchmark(b) }
@@ -107,7 +112,7 @@ func TestEveryRace(t *testing.T) {
 	}
 	for _, target := range targets {
 		for _, name := range target.contenders {
-			if _, ran := small.results.row(target.race, name); !ran && name != lmdb {
+			if _, ran := small.results.row(target.race, name); !ran && !strings.HasPrefix(name, lmdb) {
 				t.Errorf("target %q needs %q, which is not in %s", target.what, name, target.race)
 			}
 		}

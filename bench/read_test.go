@@ -51,6 +51,10 @@ func shuffledTensors(l *lab) race {
 	return l.shuffledRace(l.tensors(), bare(peer.LMDB), bare(peer.Flat), bare(peer.Bolt), level(0), level(9))
 }
 
+func shuffledPictures(l *lab) race {
+	return l.shuffledRace(l.pictures(), bare(peer.LMDB), bare(peer.Flat), level(0))
+}
+
 func shuffledShards(l *lab) race {
 	return l.shuffledRace(l.images(), keyless(0), store{keyless: true, shards: 10}, store{keyless: true, shards: l.pick(1000, 20)})
 }
@@ -62,42 +66,6 @@ func levels(l *lab, d *dataset) race {
 		stores = append(stores, store{level: n, keyless: d == l.images()})
 	}
 	return l.shuffledRace(d.once(), stores...)
-}
-
-// shuffledCold times opening a store that is not in the page cache, and a tenth of an epoch.
-func shuffledCold(l *lab) race {
-	d := l.images()
-	enter := func(s store) *runner {
-		dir, cold := l.stored(s, d), true
-		open := l.opener(dir, s, d, shuffled)
-		var f feed
-		r := &runner{
-			before: func() {
-				l.eachFile(dir, func(path string, size int64) {
-					gone, err := evict(path, size)
-					l.check(err)
-					cold = cold && gone
-				})
-			},
-			step: func() (n int) {
-				for f = open(); n < d.Len()/10; {
-					n += len(f.next())
-				}
-				return n
-			},
-			after: func() { f.close() },
-		}
-		f = open()
-		l.verify(f, d)
-		f.close()
-		if r.before(); !cold && !l.tiny {
-			l.Logf("%v is left out: its files cannot be dropped from the page cache", s)
-			return nil
-		}
-		return r
-	}
-	return race{fmt.Sprintf("opening %v with a cold cache, and a tenth of a shuffled epoch", d), "records",
-		each(enter, bare(peer.LMDB), bare(peer.Flat), level(0), keyless(1))}
 }
 
 func scanImages(l *lab) race {

@@ -5,6 +5,8 @@ import (
 	"math"
 	"slices"
 	"strings"
+
+	"github.com/larderdb/larder/bench/internal/peer"
 )
 
 // row is how a contender did: its median, lowest and highest rate, and its runner's sizes.
@@ -52,6 +54,10 @@ var targets = []target{
 	faster("level 0, shuffled, × LMDB", "Shuffled/images", "level 0", lmdb, 4),
 	faster("level 0, shuffled, × the flat file", "Shuffled/images", "level 0", flat, 0.7),
 	faster("level 0, shuffled, two cores × one", "Shuffled/images", "level 0, two cores", "level 0", 1.6),
+	faster("level 0, records of 110 kB, × LMDB", "Shuffled/pictures", "level 0", lmdb, 0.9),
+	faster("level 0, records of 600 kB, × LMDB", "Shuffled/tensors", "level 0", lmdb, 0.9),
+	faster("beyond memory, one store, × LMDB", "Beyond/shuffled", "level 0, no keys", peer.RandomLMDB.Name, 3),
+	faster("beyond memory, 426 shards, × LMDB", "Beyond/shuffled", "426 shards", peer.RandomLMDB.Name, 3),
 	faster("level 0, one value by key, × LMDB", "Lookup/images", "kv Get", lmdb, 1.5),
 	faster("level 0, one sample by key, × LMDB", "Lookup/images", "Dataset.Get", lmdb, 1.5),
 	faster("level 0, a batch by key, × LMDB", "Lookup/images", "Dataset.Lookup", lmdb, 3),

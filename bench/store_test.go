@@ -61,7 +61,7 @@ func (s store) String() string {
 
 // linked reports whether the build has what the store needs.
 func (s store) linked() bool {
-	return peer.LMDB.Load != nil || s.backend != "lmdb" && s.String() != lmdb
+	return peer.LMDB.Load != nil || s.backend != "lmdb" && !strings.HasPrefix(s.String(), lmdb)
 }
 
 // each makes a contender of each store.

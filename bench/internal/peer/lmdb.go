@@ -57,7 +57,13 @@ import (
 
 // LMDB is the C library with its loops in C. It loads with MDB_APPEND, and reads
 // in one long transaction.
-var LMDB = Peer{Name: "LMDB", Load: loadLMDB, Open: openLMDB}
+var LMDB = Peer{Name: "LMDB", Load: loadLMDB, Open: openLMDB(0)}
+
+// RandomLMDB is LMDB with read-ahead off, as its manual advises beyond memory.
+var RandomLMDB = Peer{Name: "LMDB, no read-ahead", Load: loadLMDB, Open: openLMDB(C.MDB_NORDAHEAD)}
+
+// mapSize is room for the largest store that is raced.
+const mapSize = 1 << 36
 
 func lmdbError(rc C.int) error {
 	if rc == 0 {
@@ -75,7 +81,7 @@ func openEnv(path string, flags C.uint) (env *C.MDB_env, err error) {
 	if err := lmdbError(C.mdb_env_create(&env)); err != nil {
 		return nil, err
 	}
-	if err := lmdbError(cmp.Or(C.mdb_env_set_mapsize(env, 1<<30), C.mdb_env_open(env, name, flags, 0o666))); err != nil {
+	if err := lmdbError(cmp.Or(C.mdb_env_set_mapsize(env, mapSize), C.mdb_env_open(env, name, flags, 0o666))); err != nil {
 		C.mdb_env_close(env)
 		return nil, err
 	}
@@ -103,8 +109,12 @@ type lmdbReader struct {
 	table  *Table
 }
 
-func openLMDB(path string, t *Table) (Reader, error) {
-	env, err := openEnv(path, C.MDB_RDONLY|C.MDB_NOTLS)
+func openLMDB(flags C.uint) func(string, *Table) (Reader, error) {
+	return func(path string, t *Table) (Reader, error) { return readLMDB(path, t, flags) }
+}
+
+func readLMDB(path string, t *Table, flags C.uint) (Reader, error) {
+	env, err := openEnv(path, C.MDB_RDONLY|C.MDB_NOTLS|flags)
 	if err != nil {
 		return nil, err
 	}
