@@ -94,6 +94,23 @@ func TestAnEncodingIsBorrowedOnlyWithProof(t *testing.T) {
 	}
 }
 
+func TestARolledShardProvesWhatItsNeighbourLost(t *testing.T) {
+	folder := filepath.Join(t.TempDir(), "data")
+	writeTwin(t, folder, 'a', twinRows, writer.Shards("w", 60_000))
+	for _, name := range []string{"w-000001.bin", "w-000002.bin"} {
+		shard := filepath.Join(folder, name)
+		whole, err := os.ReadFile(shard)
+		require.NoError(t, err)
+		data := slices.Clone(whole)
+		clear(data[bytes.Index(data, []byte("!larder/schema")) : bytes.Index(data, []byte("!larder/recipe"))-12])
+		require.NoError(t, os.WriteFile(shard, data, 0o666))
+		repaired := filepath.Join(t.TempDir(), "repaired")
+		repair(t, folder, repaired)
+		assert.Equal(t, twinRows, rightRows(t, repaired))
+		require.NoError(t, os.WriteFile(shard, whole, 0o666))
+	}
+}
+
 func TestAShardCutBetweenRecordsIsAProblem(t *testing.T) {
 	folder := filepath.Join(t.TempDir(), "data")
 	writeTwin(t, folder, 'a', twinRows, writer.Shards("w", 60_000))

@@ -1,6 +1,7 @@
 package binfile_test
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -16,6 +17,7 @@ import (
 	"github.com/larderdb/larder/internal/store"
 	"github.com/larderdb/larder/internal/store/logindex"
 	"github.com/larderdb/larder/internal/store/logstore"
+	"github.com/larderdb/larder/internal/sys/crc"
 	"github.com/larderdb/larder/internal/sys/region"
 	"github.com/larderdb/larder/internal/sys/vfs"
 	"github.com/larderdb/larder/kv"
@@ -216,4 +218,33 @@ func TestACopyThatHasGrownApartIsNoticed(t *testing.T) {
 	require.NoError(t, os.Truncate(fork.path, int64(len(forked)-1)))
 	var cut store.FileStater = fork.reader(kv.ReadOptions{})
 	assert.False(t, cut.FileState().Clean)
+}
+
+func TestALargeRecordIsCheckedWhileItIsCopied(t *testing.T) {
+	g, value := newGrowing(t, 1), make([]byte, 2*crc.MinCopy)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(value)
+	w := g.writer()
+	require.NoError(t, w.WriteBatch([]kv.Record{{Key: []byte("a"), Value: value}, {Value: value}, {}}))
+	require.NoError(t, w.Close())
+	lend := func() error {
+		var copier crc.Copier
+		return logstore.LendCopying([]*logstore.Reader{g.reader(kv.ReadOptions{})}, []int{2, 1}, 0, &copier, func(_ int, _, lent []byte) error {
+			got := make([]byte, len(lent)-9)
+			copier.Copy(got, lent[9:])
+			if !bytes.Equal(got, value[9:]) {
+				return errors.New("the value is wrong")
+			}
+			return nil
+		})
+	}
+	require.NoError(t, lend())
+
+	data, err := os.ReadFile(g.path)
+	require.NoError(t, err)
+	for _, at := range []int{0, 9, crc.MinCopy, len(value) - 1, len(value)} {
+		changed := bytes.Clone(data)
+		changed[bytes.Index(data, value)+at] ^= 1
+		require.NoError(t, os.WriteFile(g.path, changed, 0o666))
+		require.ErrorIs(t, lend(), kv.ErrCorrupt, at)
+	}
 }

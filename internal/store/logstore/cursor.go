@@ -12,6 +12,7 @@ import (
 // cursor is the working memory of one read.
 type cursor struct {
 	Frame
+	stored  []byte // the value with its checksum, if that is still to be checked
 	window  window
 	matches []int64
 	found   int64 // the offset of the record that find left in Frame
@@ -106,6 +107,18 @@ func (c *cursor) checkFiles() error {
 	return nil
 }
 
+// checkIndexes is the part of checkFiles that must come before rows are lent, since the
+// read goes on once the index is rebuilt.
+func (c *cursor) checkIndexes() error {
+	for i, h := range c.held {
+		if h.base != nil && h.base.Overwritten() {
+			c.current = i
+			return logindex.ErrBad
+		}
+	}
+	return nil
+}
+
 // faultError returns the error for a fault in a held view's mappings, and passes any
 // other panic on.
 func (c *cursor) faultError(recovered any) error {
@@ -127,7 +140,7 @@ func (c *cursor) release(panicOnFault bool) {
 		h.Unref()
 	}
 	c.held, c.current = c.held[:0], 0
-	c.Key, c.Value, c.window.r = nil, nil, nil
+	c.Key, c.Value, c.stored, c.window.r = nil, nil, nil, nil
 	if cap(c.Scratch)+cap(c.window.buf) <= scanChunk {
 		cursors.Put(c)
 	}

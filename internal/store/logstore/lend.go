@@ -4,6 +4,8 @@ import (
 	"bytes"
 
 	"github.com/larderdb/larder/internal/store/logindex"
+	"github.com/larderdb/larder/internal/store/seal"
+	"github.com/larderdb/larder/internal/sys/crc"
 )
 
 // Lend implements kv.Lender.
@@ -17,6 +19,12 @@ func (r *Reader) Lend(numbers []int, fn func(i int, key, value []byte) error) er
 //
 // An error may come after the last call of fn, and then takes back what was lent.
 func LendAcross(readers []*Reader, numbers []int, datasetBytes int64, fn func(i int, key, value []byte) error) error {
+	return LendCopying(readers, numbers, datasetBytes, nil, fn)
+}
+
+// LendCopying is LendAcross for a caller that copies large values out through copier.
+// They are then checked as they are copied, and so fn may be given a damaged one.
+func LendCopying(readers []*Reader, numbers []int, datasetBytes int64, copier *crc.Copier, fn func(i int, key, value []byte) error) error {
 	if len(numbers) == 0 && len(readers) == 1 && readers[0].view.Closed() {
 		return readers[0].errClosed()
 	}
@@ -34,10 +42,12 @@ func LendAcross(readers []*Reader, numbers []int, datasetBytes int64, fn func(i 
 				row := &rows[i]
 				c.current = row.held
 				prefetchFor(i, rows)
-				if err := row.read(c, row.span, row.verify); err != nil {
-					return err
+				if row.size >= crc.MinCopy && copier != nil && row.verify && row.checked {
+					err = row.lendUnchecked(c, copier, done, fn)
+				} else if err = row.read(c, row.span, row.verify); err == nil {
+					err = fn(done, c.Key, c.Value)
 				}
-				if err := fn(done, c.Key, c.Value); err != nil {
+				if err != nil {
 					return err
 				}
 				done++
@@ -49,6 +59,19 @@ func LendAcross(readers []*Reader, numbers []int, datasetBytes int64, fn func(i 
 		}
 	}
 	return nil
+}
+
+// lendUnchecked passes a record to fn as row i, and checks it afterwards.
+func (r *row) lendUnchecked(c *cursor, copier *crc.Copier, i int, fn func(i int, key, value []byte) error) error {
+	if err := r.read(c, r.span, false); err != nil {
+		return err
+	}
+	copier.Begin(crc.Update(0, c.Key), c.Value)
+	err := fn(i, c.Key, c.Value)
+	if !seal.Matches(c.stored, copier.End(), c.More) {
+		return r.damaged(r.off, c.Key, errChecksum.Error())
+	}
+	return err
 }
 
 // holdRows returns the rows of a batch from one up to end, each with its view.
@@ -84,7 +107,13 @@ func (c *cursor) locateRows(rows []row, numbers []int, datasetBytes int64) (err 
 			}
 		}
 	}
-	if err := c.checkFiles(); err != nil {
+	// The files are checked after the reads. One store's is worth a look before, too.
+	if len(c.held) == 1 {
+		err = c.checkFiles()
+	} else {
+		err = c.checkIndexes()
+	}
+	if err != nil {
 		return err
 	}
 	for i, n := range numbers {

@@ -58,6 +58,7 @@ func (v *view) read(c *cursor, s span, verify bool) error {
 		if verify {
 			c.Value, ok = seal.Open(c.Key, c.Value, c.More)
 		} else {
+			c.stored = c.Value
 			c.Value, ok = seal.Strip(c.Value)
 		}
 		if !ok {

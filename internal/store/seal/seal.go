@@ -64,6 +64,15 @@ func Open(key, value []byte, more bool) (payload []byte, ok bool) {
 	return payload, ok && Sum(key, payload, more) == binary.LittleEndian.Uint32(value[len(payload):])
 }
 
+// Matches reports whether a stored value ends as it should, given the CRC-32 of its key
+// and payload.
+func Matches(value []byte, sum uint32, more bool) bool {
+	if more {
+		sum = ^sum
+	}
+	return sum == binary.LittleEndian.Uint32(value[len(value)-Size:])
+}
+
 // Strip is Open without the check. It fails only if value is too short.
 func Strip(value []byte) (payload []byte, ok bool) {
 	n := len(value) - Size

@@ -10,7 +10,17 @@ import (
 	"golang.org/x/sys/cpu"
 )
 
-var useKernel = cpu.X86.HasAVX2 && cpu.X86.HasPCLMULQDQ && hasWideMultiply()
+var (
+	useKernel = cpu.X86.HasAVX2 && cpu.X86.HasPCLMULQDQ
+	// useWide has the kernel multiply 32 bytes at a time, not 16.
+	useWide = useKernel && hasWideMultiply()
+)
+
+// block is the bytes that the kernel takes in one round.
+const block = 64
+
+// maxFolded is the size from which hash/crc32's fixed costs no longer count.
+const maxFolded = 2048
 
 // maxKernel bounds one call of the kernel, which the scheduler cannot interrupt.
 const maxKernel = 256 << 10
@@ -19,13 +29,24 @@ func update(sum uint32, p []byte) uint32 {
 	if len(p) < 16 {
 		return short(sum, p)
 	}
-	if !useKernel {
+	if !useKernel || len(p) >= maxFolded {
 		return crc32.Update(sum, crc32.IEEETable, p)
 	}
-	for ; len(p) >= 2*maxKernel; p = p[maxKernel:] {
-		sum = update(sum, p[:maxKernel])
+	return ^fold(^sum, nil, &p[0], len(p), &factors)
+}
+
+func updateCopy(sum uint32, dst, src []byte) uint32 {
+	for useWide && len(src) >= 2*block {
+		// The kernel stores whole cache lines, and leaves its first block to the caller.
+		head := int(-address(dst) % block)
+		n := min(len(src)-head, maxKernel) &^ (block - 1)
+		copy(dst[:head+block], src)
+		sum = update(sum, src[:head])
+		sum = ^fold(^sum, &dst[head:][:n][0], &src[head], n, &factors)
+		dst, src = dst[head+n:], src[head+n:]
 	}
-	return ^fold(^sum, &p[0], len(p), &factors)
+	copy(dst, src)
+	return update(sum, src)
 }
 
 // factors holds the pairs that move 16 bytes on by 64, 32 and 16 bytes, and then
@@ -44,10 +65,11 @@ func power(n int) uint64 {
 	return uint64(state) << 1
 }
 
-// fold needs n to be at least 16.
+// fold needs n to be at least 16. Unless dst is nil, it also copies the whole blocks
+// after the first to their places there, which needs useWide and dst aligned to a block.
 //
 //go:noescape
-func fold(state uint32, p *byte, n int, factors *[10]uint64) uint32
+func fold(state uint32, dst, p *byte, n int, factors *[10]uint64) uint32
 
 // hasWideMultiply reports VPCLMULQDQ, which package cpu does only beside AVX-512.
 func hasWideMultiply() bool
