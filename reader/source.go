@@ -46,6 +46,7 @@ func newSource(ctx context.Context, path string, c config) (*source, error) {
 		return nil, err
 	}
 	folder.Backend = c.backend
+	folder.Incremental = true
 	s := &source{path: path, config: c, folder: folder, turn: make(chan struct{}, 1), handles: map[*handle]bool{}}
 	s.ctx, s.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	s.latest = (&version{source: s}).derive(nil)

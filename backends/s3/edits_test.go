@@ -2,6 +2,7 @@ package s3
 
 import (
 	"fmt"
+	"net/http"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -91,4 +92,21 @@ func TestReadersAndWritersFollowACompaction(t *testing.T) {
 	defer w.Close()
 	require.ErrorIs(t, w.Put("0005", writer.Sample{"n": tensor.Scalar(int64(0))}), kv.ErrKeyExists)
 	require.NoError(t, w.Put("0001", writer.Sample{"n": tensor.Scalar(int64(0))}), "that was another writer's")
+}
+
+func TestANewWriterNeedNotReadTheLedger(t *testing.T) {
+	mock := rt.NewMock(t)
+	flushEach(t, "a", 0, 2)
+	_, err := edit.Compact(t.Context(), url)
+	require.NoError(t, err)
+	mock.SetFault(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		if r.Method == http.MethodGet && !r.URL.Query().Has("list-type") {
+			rt.Refuse(w, http.StatusForbidden, "AccessDenied")
+		} else {
+			next.ServeHTTP(w, r)
+		}
+	})
+	flushEach(t, "b", 2, 3)
+	mock.SetFault(nil)
+	require.Equal(t, 3, openDataset(t).Len())
 }

@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	// parallelOpens is how many shards are asked for a bound or a lineage at once.
+	// parallelOpens is how many shards are opened or described at once.
 	parallelOpens = 8
 	// maxOpenEarlier is how many of its earlier shards a writer keeps open.
 	maxOpenEarlier = 256

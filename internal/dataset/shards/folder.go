@@ -23,6 +23,9 @@ type Folder struct {
 	Path string
 	// Backend, if it is set, names the backend of a dataset that is one store.
 	Backend string
+	// Incremental lets a listing of an object store leap over the shards that an earlier
+	// one saw. It may then lack Hidden ones, and lag behind other programs' changes.
+	Incremental bool
 
 	prefix  string // of its entries' paths
 	driver  Driver

@@ -10,6 +10,8 @@ import (
 	"sort"
 	"strings"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/larderdb/larder/internal/dataset/ledger"
 	"github.com/larderdb/larder/internal/store"
 	"github.com/larderdb/larder/internal/sys/vfs"
@@ -254,19 +256,25 @@ func (f *Folder) measureOpenShards(ctx context.Context, entries []Entry) error {
 	if vfs.Scheme(f.Path) == "" {
 		return nil
 	}
+	var group errgroup.Group
+	group.SetLimit(parallelOpens)
 	for i := range entries {
 		e := &entries[i]
 		if e.Closed {
 			continue
 		}
-		if file, err := f.driver.Stat(ctx, e.Path); err == nil {
-			e.Stamp = file.Stamp
-			e.Size = file.Stamp.Size
-		} else if !errors.Is(err, fs.ErrNotExist) {
+		group.Go(func() error {
+			file, err := f.driver.Stat(ctx, e.Path)
+			if err == nil {
+				e.Stamp = file.Stamp
+				e.Size = file.Stamp.Size
+			} else if errors.Is(err, fs.ErrNotExist) {
+				return nil // whoever opens it finds that out
+			}
 			return err
-		}
+		})
 	}
-	return nil
+	return group.Wait()
 }
 
 // applyLedger sets apart the entries that do not count.

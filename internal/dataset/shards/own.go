@@ -35,21 +35,31 @@ func (f *Folder) shardsOf(ctx context.Context, writer string) (own []ownShard, s
 // errEdited means that a shard was removed between the listing and the opening.
 var errEdited = errors.New("an edit has removed a shard")
 
+// filesOf returns files among which are all of a writer's shards, and the ledger.
+func (f *Folder) filesOf(ctx context.Context, writer string) ([]File, ledger.Ledger, error) {
+	if !f.objects {
+		return f.stableFiles(ctx, "")
+	}
+	files, l, err := f.stableFiles(ctx, writer+"-")
+	switch {
+	case errors.Is(err, fs.ErrPermission):
+		// A writer need not be allowed to read, and objects' ids keep their names apart anyway.
+		files, err = f.readDir(ctx, f.Path, writer+"-")
+		return files, ledger.Ledger{}, err
+	case err == nil && (l.Serial(writer) > 0 || slices.ContainsFunc(fileNames(files), ledger.IsMixed)):
+		// Edits have been at its shards, and an output may be named after another writer.
+		return f.stableFiles(ctx, "")
+	}
+	return files, l, err
+}
+
 func (f *Folder) findShardsOf(ctx context.Context, writer string) (own []ownShard, serial int, err error) {
-	// An output is named after one of its inputs, which may be another writer's. So if
-	// edits have been at this writer's shards, it takes the whole listing to find them.
-	prefix := ""
-	if f.objects {
-		prefix = writer + "-"
-	}
-	files, l, err := f.stableFiles(ctx, prefix)
-	if err == nil && prefix != "" && (l.Serial(writer) > 0 || slices.ContainsFunc(fileNames(files), ledger.IsMixed)) {
-		files, l, err = f.stableFiles(ctx, "")
-	}
+	files, l, err := f.filesOf(ctx, writer)
 	if err != nil {
 		return nil, 0, err
 	}
 
+	// Most shards' names tell whose they are.
 	serial = l.Serial(writer)
 	retired := map[string]bool{}
 	if l.Edit != nil && l.Edit.Committed {

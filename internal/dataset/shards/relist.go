@@ -36,7 +36,7 @@ func (f *Folder) currentObjects(ctx context.Context) (files []File, l ledger.Led
 	f.mu.Lock()
 	known := f.known
 	f.mu.Unlock()
-	trusted := time.Since(known.complete) < fullListingEvery
+	trusted := f.Incremental && time.Since(known.complete) < fullListingEvery
 	if trusted {
 		if files, err = f.relist(ctx, known.files); err == nil {
 			l, err = f.Ledger(ctx)
