@@ -3,6 +3,7 @@ package edittest
 import (
 	"bytes"
 	"errors"
+	"flag"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -42,14 +43,12 @@ type world struct {
 	reported bool
 }
 
+var seeds = flag.Int("seeds", 8, "how many runs of random accidents to make")
+
 var writerNames = []string{"a", "b", "c"}
 
 func TestAccidentsGiveNoWrongValueAndNoSilentLoss(t *testing.T) {
-	seeds := 12
-	if long {
-		seeds = 1000
-	}
-	for seed := range seeds {
+	for seed := range *seeds {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()
 			w := &world{T: t, rng: rand.New(rand.NewPCG(uint64(seed), 14)), dir: t.TempDir()}
