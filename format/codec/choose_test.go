@@ -18,7 +18,9 @@ func TestLevel1ShrinksEachKindOfDataAndLevel9More(t *testing.T) {
 		return math.Round(amplitude*(1+math.Sin(float64(step)/9)) + 2*rng.Float64())
 	}
 	gaussian := func(int) float64 { return rng.NormFloat64() }
-	token := func(int) float64 { return float64(int(math.Pow(100_000, rng.Float64()*rng.Float64())) * 7919 % 100_000) }
+	token := func(int) float64 {
+		return float64(int(math.Pow(100_000, rng.Float64()*rng.Float64())) * 7919 % 100_000)
+	}
 	for _, c := range []struct {
 		dtype   tensor.DType
 		shape   []int

@@ -33,10 +33,10 @@ type laneRows struct {
 	// Stream k has words[at[k]:end[k]] still to read.
 	at, end Row
 	// The kernel loads words ahead: word[k] is words[wordAt[k]].
-	word, wordAt Row
+	word, wordAt Row //nolint:unused // only the assembly uses them
 
 	// What one phase of a step leaves for the next.
-	slots, precisions, entries Row
+	slots, precisions, entries Row //nolint:unused // only the assembly uses slots
 	bases, details             Row // the halves of each Symbol
 }
 

@@ -43,7 +43,9 @@ var fastFields = []struct {
 }
 
 func signedBits(most int) func(uint64, int) uint64 {
-	return func(r uint64, block int) uint64 { return uint64(int64(r)>>(64-block%(most+1))) * uint64(min(block%(most+1), 1)) }
+	return func(r uint64, block int) uint64 {
+		return uint64(int64(r)>>(64-block%(most+1))) * uint64(min(block%(most+1), 1))
+	}
 }
 
 func token(r uint64, _ int) uint64 { return (r>>8%100_000>>(r%24) + 1) * 7919 % 100_000 }
