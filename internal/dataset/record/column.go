@@ -8,6 +8,7 @@ import (
 	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/format/codec"
 	"github.com/larderdb/larder/format/tensor"
+	"github.com/larderdb/larder/internal/sys/crc"
 )
 
 // Column holds one field of many records, a row each. Once its buffers have
@@ -15,6 +16,9 @@ import (
 // shares those buffers, and is valid until the Column next changes.
 type Column struct {
 	field
+	// Copier, unless it is nil, copies raw rows, so that a store can check them on the way.
+	Copier *crc.Copier
+
 	rows int
 	data []byte
 	// excess is what the rows took in their payloads, less the size that the schema fixes.

@@ -101,7 +101,7 @@ func (d *Decoder) add(payload []byte, columns []Column, later bool) error {
 		if dst := c.extend(s.size); len(dst) == 1 {
 			dst[0] = payload[s.start]
 		} else {
-			copy(dst, payload[s.start:])
+			c.Copier.Copy(dst, payload[s.start:][:s.size])
 		}
 		c.rows++
 	}
@@ -231,7 +231,7 @@ func (c *Column) add(f *field, h *header, chain *codec.Chain, src []byte, later 
 	dst := c.extend(h.size)
 	switch {
 	case chain == nil:
-		copy(dst, src)
+		c.Copier.Copy(dst, src)
 		if dtype == tensor.Bool && !simd.AllBools(dst) {
 			err = errBool
 		}
