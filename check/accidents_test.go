@@ -2,6 +2,7 @@ package check_test
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -122,6 +123,19 @@ func TestAShardCutBetweenRecordsIsAProblem(t *testing.T) {
 	report := verify(t, folder)
 	require.Len(t, report.Problems, 1)
 	assert.Equal(t, shard, report.Problems[0].Path)
+}
+
+func TestWhatIsLeftOfAShardDoesNotSpoilTheCopy(t *testing.T) {
+	for _, size := range []int64{0, 10, 90} {
+		folder := filepath.Join(t.TempDir(), "data")
+		fill(t, folder, 0, 60, writer.Shards("w", 1500))
+		shard := filepath.Join(folder, "w-000001.bin")
+		spoil(t, shard, []byte("!larder"))
+		require.NoError(t, errors.Join(os.Remove(shard+".index"), os.Truncate(shard, size)))
+		report := repair(t, folder, folder+"2")
+		assert.NotEmpty(t, report.Problems, size)
+		assert.Equal(t, span(60-report.Records, 60), contents(t, folder+"2"))
+	}
 }
 
 func TestJoinedFilesGiveNoWrongRow(t *testing.T) {

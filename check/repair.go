@@ -98,6 +98,7 @@ func (r *run) copyAll(path string) error {
 	for _, s := range all {
 		_, name := vfs.Split(s.Path)
 		dest := filepath.Join(path, filepath.Base(name))
+		s.stub = r.schema != nil && !s.checked() && (s.damaged || s.torn || s.Closed || s.records == 0)
 		var err error
 		if s.damaged {
 			err = r.borrow(s, all)

@@ -150,6 +150,7 @@ func (r *run) problem(path, key, cause string) {
 // record to keep, if that is not nil.
 func (r *run) pass(shard *survey, keep func(kv.Record) error) error {
 	s := newSieve(r, shard.Path, keep)
+	s.damaged = shard.stub
 	if err := s.describe(shard.reserved...); err != nil {
 		return err
 	}

@@ -16,9 +16,12 @@ import (
 // survey is what a first walk found in a store.
 type survey struct {
 	store.Shard
-	id       string // only its start, if the header is damaged
-	records  int
-	damaged  bool
+	id      string // only its start, if the header is damaged
+	records int
+	damaged bool
+	torn    bool
+	// stub is set for what is left of a dataset's shard, if that is too little to tell that it was one.
+	stub     bool
 	reserved []kv.Record
 	catalog  catalog.Catalog // of reserved, as far as that parses
 }
@@ -40,6 +43,7 @@ func (r *run) survey(shard store.Shard) (*survey, error) {
 			return nil
 		}
 		s.damaged = s.damaged || !p.Torn
+		s.torn = s.torn || p.Torn
 		if p.Retract > 0 {
 			unproven = append(unproven, stretch{at - p.Retract, at})
 			kept, _ := slices.BinarySearch(reservedAt, at-p.Retract)
@@ -58,7 +62,7 @@ func (r *run) survey(shard store.Shard) (*survey, error) {
 }
 
 // checked reports whether the store has, or had, checksums.
-func (s *survey) checked() bool { return s.id != "" || s.damaged && len(s.reserved) > 0 }
+func (s *survey) checked() bool { return s.id != "" || s.stub || s.damaged && len(s.reserved) > 0 }
 
 func (s *survey) find(key []byte) int {
 	return slices.IndexFunc(s.reserved, func(own kv.Record) bool { return bytes.Equal(own.Key, key) })

@@ -15,6 +15,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/larderdb/larder/internal/sys/vfs"
 	"github.com/larderdb/larder/kv"
 )
 
@@ -120,7 +121,7 @@ func (s source) fetch(ctx context.Context, u *url.URL, path string, i int, opts 
 	if err := s.check(temporary, i); err != nil {
 		return errors.New(strings.TrimPrefix(err.Error(), temporary+": "))
 	}
-	return os.Rename(temporary, path)
+	return vfs.Publish(vfs.OS, temporary, path, vfs.PublishOptions{Replace: true})
 }
 
 func get(ctx context.Context, u *url.URL, w io.Writer, name string, opts DownloadOptions) error {

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"path"
-	"slices"
 	"strings"
 
 	"github.com/larderdb/larder/internal/store/seal"
@@ -46,13 +45,9 @@ func ByExtension(name string) string {
 	return BinFile
 }
 
-// fileExtensions are those of the file formats, apart from CSV, which is a backend too.
-var fileExtensions = strings.Fields(`.npy .npz .parquet .pq .arrow .feather .arrows .h5 .hdf5 .safetensors
-	.idx .trsh .json .jsonl .ndjson .tsv .onnx .pb .gz`)
-
 // NamedLikeAFile reports whether other programs would take name for a file of their own format.
 func NamedLikeAFile(name string) bool {
-	return slices.Contains(fileExtensions, strings.ToLower(path.Ext(name)))
+	return IsFileExtension(strings.ToLower(path.Ext(name)))
 }
 
 // Detect recognises one store by its content, whether or not its backend is
@@ -97,6 +92,9 @@ func detectDir(fsys vfs.FS, dir string) string {
 	return ""
 }
 
+// The numbers in the engines' meta pages.
+const boltMagic, lmdbMagic = 0xED0CDAED, 0xBEEFC0DE
+
 func detectFile(fsys vfs.FS, name string, size int64) (string, error) {
 	f, err := fsys.Open(name)
 	if err != nil {
@@ -119,15 +117,16 @@ func detectFile(fsys vfs.FS, name string, size int64) (string, error) {
 	for _, page := range []int64{0, 4 << 10, 16 << 10, 64 << 10} {
 		if magic := read(page+16, 4); len(magic) == 4 {
 			switch binary.LittleEndian.Uint32(magic) {
-			case 0xED0CDAED:
+			case boltMagic:
 				return Bolt, nil
-			case 0xBEEFC0DE:
+			case lmdbMagic:
 				return LMDB, nil
 			}
 		}
 	}
-	if magic := read(24, 4); string(magic) == "\xde\xc0\xef\xbe" {
-		return LMDB, nil // of version 1.0, which the backend refuses by name
+	// The pages of LMDB 1.0 have longer headers. Its backend says that it cannot read them.
+	if magic := read(24, 4); len(magic) == 4 && binary.LittleEndian.Uint32(magic) == lmdbMagic {
+		return LMDB, nil
 	}
 	// A closed log whose start is destroyed still ends with a mark, which zeros may pad.
 	tail := bytes.ReplaceAll(read(max(size-640, 0), 640), []byte("00"), nil)
