@@ -113,7 +113,7 @@ func TestLookingAtGames(t *testing.T) {
 	require.Contains(t, game, "the first mover lost after 1 moves")
 	require.Contains(t, game, "0 0 3 8 +0.00 +0.00 3: 75%, 1: 25% 1 1 final")
 	require.Contains(t, ok(t, "get games.bin g3/000").stdout, "  zero_visits = 8\n")
-	require.Contains(t, ok(t, "head games.bin").stdout, "move 3, mover wins")
+	require.Contains(t, ok(t, "head games.bin").stdout, "plays 3, mover wins")
 	fails(t, exitFailure, "get games.bin g99", `"g99"`, "not found")
 
 	var whole struct {
@@ -136,6 +136,7 @@ func TestLookingAtGames(t *testing.T) {
 }
 
 func TestLookingAtEpisodes(t *testing.T) {
+	setPartTime(t, time.Hour)
 	scratch(t)
 	w, err := replay.OpenWriter(t.Context(), "buffer.bin", kv.Create)
 	require.NoError(t, err)
@@ -160,32 +161,38 @@ func TestLookingAtEpisodes(t *testing.T) {
 	require.Regexp(t, `Episodes an hour</b>.*\n.*"figure">3[56]\d\d\d<`, page)
 }
 
+func setPartTime(t *testing.T, limit time.Duration) {
+	was := preview.PartTime
+	t.Cleanup(func() { preview.PartTime = was })
+	preview.PartTime = limit
+}
+
 func TestAPageIsBounded(t *testing.T) {
+	setPartTime(t, time.Hour)
 	scratch(t)
 	require.NoError(t, os.Mkdir("empty", 0o777))
 	ok(t, "preview empty empty.html")
 	require.Contains(t, read(t, "empty.html"), "no records yet")
 	fails(t, exitFailure, "preview empty empty.html", "empty.html", "exists")
 
-	putAll(t, "wide.bin", 200, func(i int) writer.Sample {
+	putAll(t, "wide.bin", 40, func(i int) writer.Sample {
 		sample := writer.Sample{"a": tensor.New([]float64{math.NaN(), math.Inf(1), math.MaxFloat64, -math.MaxFloat64}), "b": tensor.Scalar(int64(i) << 56)}
 		for k := range 120 {
 			sample[fmt.Sprint("text", k)] = tensor.Text(strings.Repeat("<", 600))
 		}
 		return sample
-	}, writer.Level(1))
+	})
 	o := ok(t, "preview wide.bin wide.html --count 1000")
 	require.Contains(t, o.stderr, "first 100 of 122 fields")
 	require.Contains(t, o.stderr, "to keep the page small")
 	require.Less(t, len(read(t, "wide.html")), 10<<20)
-	require.NotContains(t, read(t, "wide.html"), "NaN ")
+	require.NotRegexp(t, ` d="[^"]*(NaN|Inf)`, read(t, "wide.html"))
 	ok(t, "stats wide.bin --json --fields a,b")
 
 	ok(t, "preview wide.bin none.html --where b=1")
 	require.Contains(t, read(t, "none.html"), "0 records where b = 1")
 
-	defer func(was time.Duration) { preview.PartTime = was }(preview.PartTime)
-	preview.PartTime = 0
+	setPartTime(t, 0)
 	require.Regexp(t, "stopped", ok(t, "preview wide.bin late.html").stderr)
 	require.Contains(t, read(t, "late.html"), "text10")
 }

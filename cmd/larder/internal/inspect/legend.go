@@ -254,7 +254,7 @@ func Scalars(position reader.Sample) (s kzero.Scalars) {
 
 // DescribePosition returns a position's move, and the result for the player to move.
 func DescribePosition(s kzero.Scalars) string {
-	move := "move " + Number(float64(s.Move))
+	move := "plays " + Number(float64(s.Move))
 	if s.IsFinal == 1 {
 		move = "final"
 	} else if s.Move < 0 {

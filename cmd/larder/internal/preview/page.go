@@ -35,7 +35,7 @@ const (
 	mostContent = 8 << 20
 )
 
-// PartTime is how long each of a page's three parts may read. Tests shorten it.
+// PartTime is how long each of a page's three parts may read. Tests change it.
 var PartTime = 8 * time.Second
 
 // Page is what the page shows. All its text is escaped when it is written.
