@@ -12,7 +12,7 @@ _BINFILE = "BinFile"
 _PASSED_OVER = re.compile(r"^\.|\.(index|lock|tmp[^.]*|torn-[^.]*)\Z")
 _ALWAYS_A_SHARD = re.compile(r"\.bin\Z|^shard\.dat\Z|.-\d{6,}\.(csv|bolt|badger|lmdb)\Z")
 _NAMED_AS_A_STORE = re.compile(r"\.(csv|bolt|badger|lmdb)\Z")
-_WRITERS_SHARD = re.compile(r"(?s)(.+)-([0-9]{6,10})\.bin")
+_STEM = re.compile(r"(?s)(.+)-([0-9]{6,10})(?:\.mixed)?")
 _CSV_HEADER = re.compile(rb'(\xef\xbb\xbf)?\s*"?larder key"?,"?larder value"?,')
 
 
@@ -53,10 +53,12 @@ def _is_shard(path: str) -> bool:
 
 def finished_shards(paths: Sequence[str]) -> set[str]:
     """Return the shards that an edit made, and those that their writer has rolled past."""
-    numbered = {path: (found[1], int(found[2])) for path in paths if (found := _WRITERS_SHARD.fullmatch(path))}
+    stems = {path: path.rpartition(".e")[0] for path in paths if output_token(os.path.basename(path))}
+    outputs = set(stems)
+    stems |= {path: path.removesuffix(".bin") for path in paths if path not in outputs}
+    numbered = {path: (found[1], int(found[2])) for path, stem in stems.items() if (found := _STEM.fullmatch(stem))}
     listed = set(numbered.values())
-    rolled_past = {path for path, (writer, serial) in numbered.items() if (writer, serial + 1) in listed}
-    return rolled_past | {path for path in paths if output_token(os.path.basename(path))}
+    return outputs | {path for path, (writer, serial) in numbered.items() if (writer, serial + 1) in listed}
 
 
 def require_binfile(path: str) -> None:
