@@ -4,7 +4,12 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"runtime"
 	"slices"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/larderdb/larder/internal/dataset/shards"
 	"github.com/larderdb/larder/internal/store"
@@ -22,6 +27,12 @@ const (
 	// Otherwise a compaction that repeats would rewrite it for every small shard that came.
 	cheapToRewrite = 32 << 20
 	worthwhile     = 4
+
+	// Merges run side by side within mergeMemory. Each needs mergeOverhead for its buffers
+	// and training, and indexOverhead for each record until its index is written.
+	mergeMemory   = 160 << 20
+	mergeOverhead = 32 << 20
+	indexOverhead = 70
 )
 
 // Compact merges a folder's closed shards up to [ShardSize]. It copies payloads without
@@ -101,24 +112,63 @@ func (c *compaction) round(ctx context.Context, t *turn, records *reader.Dataset
 	if err != nil {
 		return err
 	}
-	var replacements []replacement
-	for len(groups) > 0 && budget > 0 {
-		r, err := t.merge(ctx, groups[0])
-		if err != nil {
-			return err
-		}
-		// A merge may take only the first of the shards. The rest are tried by themselves.
-		if groups[0] = groups[0][len(r.inputs):]; len(groups[0]) == 0 {
-			groups = groups[1:]
-		}
-		if r.output != nil {
-			r.changed = c.count(t, r.inputs)
-			replacements = append(replacements, r)
-			budget -= totalBytes(r.inputs)
-		}
+	replacements, err := c.mergeAll(ctx, t, groups, budget)
+	if err != nil {
+		return err
 	}
 	_, err = t.apply(ctx, replacements)
 	return err
+}
+
+// mergeAll merges groups side by side, until the inputs of its outputs exceed a budget.
+func (c *compaction) mergeAll(ctx context.Context, t *turn, groups [][]shard, budget int64) ([]replacement, error) {
+	var mu sync.Mutex // guards the budget and c's counts
+	spent := func() bool {
+		mu.Lock()
+		defer mu.Unlock()
+		return budget <= 0
+	}
+	made := make([][]replacement, len(groups))
+	memory := semaphore.NewWeighted(mergeMemory)
+	running, mergeCtx := errgroup.WithContext(ctx)
+	running.SetLimit(runtime.GOMAXPROCS(0))
+	for i, group := range groups {
+		need := memoryFor(group)
+		if memory.Acquire(mergeCtx, need) != nil || spent() {
+			break
+		}
+		running.Go(func() error {
+			defer memory.Release(need)
+			// A merge may take only the first of the shards. The rest are tried by themselves.
+			for len(group) > 0 {
+				r, err := t.merge(mergeCtx, group)
+				if err != nil {
+					return err
+				}
+				group = group[len(r.inputs):]
+				if r.output != nil {
+					mu.Lock()
+					r.changed = c.count(t, r.inputs)
+					budget -= totalBytes(r.inputs)
+					mu.Unlock()
+					made[i] = append(made[i], r)
+				}
+			}
+			return nil
+		})
+	}
+	err := cmp.Or(running.Wait(), ctx.Err())
+	return slices.Concat(made...), err
+}
+
+// memoryFor estimates what a merge takes: the output's index, and one mapped input.
+func memoryFor(group []shard) int64 {
+	records, largest := int64(0), int64(0)
+	for i := range group {
+		records += int64(group[i].records)
+		largest = max(largest, group[i].bytes)
+	}
+	return min(mergeOverhead+records*indexOverhead+largest, mergeMemory)
 }
 
 func (c *compaction) start(t *turn, records int) {

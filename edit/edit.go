@@ -62,7 +62,7 @@ type replacement struct {
 type dataset interface {
 	// held reports whether a writer has a shard, or has had it since it was listed.
 	held(ctx context.Context, s shard) (bool, error)
-	// newDraft starts the shard that is to replace some others.
+	// newDraft starts the shard that is to replace some others. Goroutines may call it at once.
 	newDraft(ctx context.Context, inputs []shard) (draft, error)
 	// commit makes replacements in one step, and returns those that it made. It passes
 	// over one if a writer has come to an input.

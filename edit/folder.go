@@ -96,7 +96,7 @@ func (d *folder) newDraft(ctx context.Context, inputs []shard) (draft, error) {
 	if err := d.lease.begin(ctx); err != nil {
 		return nil, err
 	}
-	d.lease.drafted = true
+	d.lease.drafted.Store(true)
 	stem, mixed := outputStem(inputs)
 	made, err := d.NewDraft(ctx, ledger.OutputStem(stem, d.lease.token, mixed), inputs[0].Backend, kv.WriteOptions{Checked: true})
 	if err != nil {
@@ -249,7 +249,7 @@ func (d *folder) close(ctx context.Context) error {
 	if d.lease == nil || !d.lease.stop() {
 		return d.lock.Close()
 	}
-	if !d.lease.drafted && d.lease.state.Edit.Inputs == nil {
+	if !d.lease.drafted.Load() && d.lease.state.Edit.Inputs == nil {
 		return errors.Join(d.lease.step(ctx, ledger.Ledger.Cancel), d.lock.Close())
 	}
 	// A step that failed may have been taken all the same, so only the folder can tell

@@ -8,6 +8,7 @@ import (
 	"io"
 	"io/fs"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/larderdb/larder/internal/dataset/ledger"
@@ -36,7 +37,7 @@ type lease struct {
 	folder *shards.Folder
 	token  string
 	// drafted is set once the edit may have made a file.
-	drafted bool
+	drafted atomic.Bool
 	// cancel ends the renewals, and renewing is done when they have ended.
 	cancel   context.CancelFunc
 	renewing sync.WaitGroup
@@ -66,10 +67,12 @@ func (l *lease) owns(state ledger.Ledger) bool {
 
 // begin announces the edit, unless that has been done.
 func (l *lease) begin(ctx context.Context) error {
-	if l.current().Edit != nil {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.state.Edit != nil {
 		return nil
 	}
-	if err := l.step(ctx, func(state ledger.Ledger) ledger.Ledger { return state.Begin(l.token) }); err != nil {
+	if err := l.stepLocked(ctx, func(state ledger.Ledger) ledger.Ledger { return state.Begin(l.token) }); err != nil {
 		return err
 	}
 	l.keepAlive(ctx)
