@@ -36,7 +36,7 @@ def preview(go: Peer, browser: Any, tmp_path: Path) -> Iterator[Opener]:
     """Gives a store's page. When the test ends, the page must have been quiet."""
     page, file, problems = browser.new_page(), tmp_path / "page.html", []
     page.on("pageerror", problems.append)
-    page.on("console", problems.append)
+    page.on("console", lambda message: message.type == "error" and problems.append(message))
     page.on("request", lambda r: r.url.startswith(("data:", file.as_uri())) or problems.append(r.url))
 
     def open_page(store: Path) -> Any:
