@@ -171,11 +171,11 @@ func (s Schema) Check(sample Sample) error {
 		}
 	}
 	if len(sample) > len(s) {
-		for _, name := range slices.Sorted(maps.Keys(sample)) {
-			if s.Index(name) < 0 {
-				return fmt.Errorf("field %q is not in the schema, which has %q", name, s.Names())
-			}
+		unknown := maps.Clone(sample)
+		for _, f := range s {
+			delete(unknown, f.Name)
 		}
+		return fmt.Errorf("field %q is not in the schema, which has %q", slices.Min(slices.Collect(maps.Keys(unknown))), s.Names())
 	}
 	return nil
 }

@@ -47,9 +47,7 @@ func (c *cell) put(sample format.Sample) (err error) {
 		return err
 	}
 	if c.IsPresence() {
-		if sample[c.Name] = c.Values; len(c.Shape) == 0 {
-			sample[c.Name] = c.Values.Reshape()
-		}
+		sample[c.Name] = c.Values
 		return nil
 	}
 	if c.tensor != nil && !slices.IsSorted(c.tensor.Permutation) {

@@ -116,7 +116,11 @@ func (c *Cell) Size() int {
 
 // Finish makes Values of the Buffer.
 func (c *Cell) Finish() (err error) {
-	c.Values, err = c.Tensor(c.column.DType, []int{c.elements()})
+	var shape []int
+	if len(c.Lengths) > 0 {
+		shape = []int{c.elements()}
+	}
+	c.Values, err = c.Tensor(c.column.DType, shape)
 	return err
 }
 
@@ -271,7 +275,10 @@ func (c *Column) Put(cell *Cell, sample format.Sample) error {
 			}
 		}
 	}
-	values := cell.Values.Reshape(shape...)
+	values := cell.Values
+	if !slices.Equal(values.Shape(), shape) {
+		values = values.Reshape(shape...)
+	}
 	sample[c.Name] = values
 
 	// The masks.

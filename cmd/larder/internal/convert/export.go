@@ -198,6 +198,7 @@ func (e *export) records(ctx context.Context) error {
 		withCompanions = describedBy(e.ds.Metadata())
 	}
 	names := e.choose(e.from, schema.Names(), withCompanions)
+	e.noteLostMasks(schema, names)
 	if slices.Contains(names, e.Key) {
 		return fmt.Errorf("--key: %s already has a field %q; give the keys another name", e.from, e.Key)
 	}

@@ -22,12 +22,13 @@ func (e *export) columns(ctx context.Context, names []string, keys format.Field)
 	if e.Key != "" {
 		arrays = append(arrays, stream.KeyColumn(e.ds, keys))
 	}
-	for _, f := range stream.Subset(e.ds.Schema(), names) {
+	fields := stream.Subset(e.ds.Schema(), names)
+	for _, f := range fields {
 		if f.IsOpen() {
 			return fmt.Errorf("%s: field %q has its own dtype and shape in each record, so it is not one array; --whole writes each record as an array", e.from, f.Name)
 		}
-		arrays = append(arrays, stream.Column(e.ds, f))
 	}
+	arrays = append(arrays, stream.Columns(e.ds, fields)...)
 	return e.arrays(ctx, arrays, e.ds.Len())
 }
 

@@ -39,6 +39,21 @@ func (e *export) findMasks(ctx context.Context, schema format.Schema) error {
 	return nil
 }
 
+// noteLostMasks tells of fields that are exported without the mask that marks their nulls.
+func (e *export) noteLostMasks(schema format.Schema, names []string) {
+	if len(e.Fields) == 0 {
+		return
+	}
+	var masks []string
+	for _, name := range names {
+		masks = append(masks, name+nested.MaskSuffix)
+	}
+	lost := slices.DeleteFunc(stream.Subset(schema, masks).Names(), func(name string) bool { return slices.Contains(names, name) })
+	if len(lost) > 0 {
+		e.notef("without %s, nulls are written as NaN, empty or 0; add that to --fields, or leave such records out with --where %s=true", stream.List(lost), lost[0])
+	}
+}
+
 // unclosed is a dataset that is read more than once.
 type unclosed struct{ stream.Dataset }
 

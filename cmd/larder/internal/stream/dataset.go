@@ -88,8 +88,72 @@ func (a *Array) Metadata() map[string]string { return a.Attributes }
 // Rows calls Read.
 func (a *Array) Rows(from, to int) (tensor.Tensor, error) { return a.Read(from, to) }
 
-// Column returns one field of all of a dataset's records, which must not be open.
-func Column(ds Dataset, f format.Field) *Array {
+// Columns returns an array for each of some fields, none open, of all of a dataset's records.
+//
+// A record costs as much to read for one of its fields as it has fields. So where there are
+// many, neighbours are read together, as far as groupSize allows, and one group is held.
+func Columns(ds Dataset, fields format.Schema) (arrays []*Array) {
+	const (
+		manyFields = 16
+		groupSize  = 64 << 20
+		overhead   = 16 // bytes for a record's number and key, or for a text's offset
+		unpacked   = 16 // how many times its stored size a text may take
+	)
+	held, records := &heldGroup{ds: ds}, int64(ds.Len())
+	stored := ds.Info().Bytes
+	textSize := overhead*records + unpacked*stored/int64(max(len(ds.Schema()), 1))
+	for len(fields) > 0 {
+		n, size := 0, overhead*records
+		for ; n < len(fields) && !fields[n].IsRagged() && len(fields)+len(arrays) > manyFields; n++ {
+			each, fixed := RecordSize(fields[n : n+1])
+			if size += each * records; !fixed {
+				size += textSize
+			}
+			if size > groupSize || !fixed && stored > groupSize {
+				break
+			}
+		}
+		group := fields[:max(n, 1)]
+		for _, f := range group {
+			a := column(ds, f)
+			if len(group) > 1 {
+				a.Read = func(from, to int) (tensor.Tensor, error) { return held.read(group, f.Name, from, to) }
+			}
+			arrays = append(arrays, a)
+		}
+		fields = fields[len(group):]
+	}
+	return arrays
+}
+
+// heldGroup is all the records' values of some fields.
+type heldGroup struct {
+	ds    Dataset
+	first string // of the fields
+	batch *reader.Batch
+}
+
+func (h *heldGroup) read(group format.Schema, name string, from, to int) (tensor.Tensor, error) {
+	if h.first != group[0].Name {
+		h.first, h.batch = "", reader.NewBatch(group.Names(), nil)
+		if err := h.ds.Gather(h.batch, between(nil, 0, h.ds.Len())); err != nil {
+			return tensor.Tensor{}, err
+		}
+		h.first = group[0].Name
+	}
+	t := h.batch.Field(name).Rows(from, to)
+	return t, t.Err()
+}
+
+// between appends the numbers from up to to.
+func between(numbers []int, from, to int) []int {
+	for i := from; i < to; i++ {
+		numbers = append(numbers, i)
+	}
+	return numbers
+}
+
+func column(ds Dataset, f format.Field) *Array {
 	var (
 		batch   = reader.NewBatch([]string{f.Name}, nil)
 		numbers []int
@@ -97,10 +161,7 @@ func Column(ds Dataset, f format.Field) *Array {
 	)
 	whole.Shape = append([]int{ds.Len()}, f.Shape...)
 	return &Array{Whole: whole, Read: func(from, to int) (tensor.Tensor, error) {
-		numbers = numbers[:0]
-		for i := from; i < to; i++ {
-			numbers = append(numbers, i)
-		}
+		numbers = between(numbers[:0], from, to)
 		if err := ds.Gather(batch, numbers); err != nil {
 			return tensor.Tensor{}, err
 		}
