@@ -33,7 +33,11 @@ Step = Callable[[], object]
 
 def store(source: Path, copies: int, scratch: Path) -> dict[str, Path]:
     """Return the stores to compare, and write them unless an earlier run has."""
-    paths = {"level 0": scratch / "level0.bin", "level 1": scratch / "level1.bin", f"{SHARDS} shards": scratch / "shards"}
+    paths = {
+        "level 0": scratch / "level0.bin",
+        "level 1": scratch / "level1.bin",
+        f"{SHARDS} shards": scratch / "shards",
+    }
     for path, level in zip(paths.values(), "010", strict=True):
         flags = ["--level", level]
         if path.name == "shards":

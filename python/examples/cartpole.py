@@ -153,7 +153,9 @@ def train(folder: Path, learner: Learner, state: dict[str, Any] | None, seconds:
             score = mean_return(learner.network, 5)
             print(f"{learner.updates} updates, {episodes.produced} steps: a mean return of {score:.0f}", flush=True)
             if score >= SOLVED and (score := mean_return(learner.network, 100)) >= SOLVED:
-                print(f"Solved in {time.monotonic() - start:.0f} seconds: a mean return of {score:.1f} in 100 episodes.")
+                print(
+                    f"Solved in {time.monotonic() - start:.0f} seconds: a mean return of {score:.1f} in 100 episodes."
+                )
                 return
     print(f"Stopped after {learner.updates} updates.")
 

@@ -1,17 +1,22 @@
 """Episodes, through the engine. Go's tests show that the draws are right; these show that all of it reaches Python."""
 
+import base64
+import hashlib
 import json
 import multiprocessing
 import pickle
+import re
 import threading
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pytest
+from peer import ROOT
 
 import larder
 from larder import replay
+from larder._order import draws
 
 pytestmark = pytest.mark.usefixtures("engine")
 
@@ -216,3 +221,46 @@ def test_a_forked_sampler_goes_on_or_says_why_not(folder: Path) -> None:
 def test_bad_options(folder: Path, options: dict[str, Any], error: type[Exception], words: str) -> None:
     with pytest.raises(error, match=words):
         replay.open(folder).sampler(1, **options)
+
+
+GOLDEN = ROOT / "testdata" / "golden" / "v2" / "replay"
+GOLDEN_SAMPLERS: dict[str, dict[str, Any]] = {
+    "uniform": {"window": 100, "growth": replay.Growth(), "history": 1},
+    "weights": {"weights": replay.Weights("reward", share=0.5), "generations": (1, 2)},
+    "priorities": {
+        "window": 300,
+        "max_reuse": 0.5,
+        "priorities": replay.Priorities(),
+        "returns": replay.Returns(3, 0.5),
+    },
+}
+
+
+@pytest.mark.parametrize("name", GOLDEN_SAMPLERS)
+def test_a_state_that_go_saved(name: str) -> None:
+    saved = json.loads((GOLDEN / "samplers.json").read_text())[name]
+    sampler = replay.open(GOLDEN / "episodes").sampler(16, resume=saved["state"], **GOLDEN_SAMPLERS[name])
+    assert sampler.state_dict() == saved["state"]
+    batch = next(sampler)
+    assert (batch.ids.tolist(), batch["obs"].reshape(-1).tolist()) == (saved["ids"], saved["obs"])
+
+
+def test_the_format_page_gives_the_ids_and_the_weighted_draws() -> None:
+    saved = json.loads((GOLDEN / "samplers.json").read_text())["priorities"]
+    state = saved["state"]
+    for shard, each in zip(larder.open(GOLDEN / "episodes").snapshot(), state["window"], strict=True):
+        first = int.from_bytes(hashlib.sha256(shard["id"].encode()).digest()[:8], "little") >> 2
+        assert each["id"] + each["steps"] == first + shard["records"]
+    ids = np.concatenate([each["id"] + np.arange(each["steps"]) for each in state["window"]])
+    sums = np.frombuffer(base64.b64decode(state["priorities"]["masses"]), "<f4").clip(0).cumsum(dtype=float)
+    fractions = (draws(state["random"], 16) >> np.uint64(11)) / 2.0**53
+    assert ids[sums.searchsorted(fractions * sums[-1], "right")].tolist() == saved["ids"]
+
+
+@pytest.mark.parametrize("page", ["replay.md", "selfplay.md"])
+def test_the_guides_code_runs(tmp_path: Path, monkeypatch: pytest.MonkeyPatch, page: str) -> None:
+    monkeypatch.chdir(tmp_path)
+    names: dict[str, Any] = {}
+    for code in re.findall(r"```py\n(.*?)```", (ROOT / "docs" / page).read_text(encoding="utf-8"), re.DOTALL):
+        exec(code, names)
+    assert len(names["batch"].ids)
