@@ -116,7 +116,7 @@ func (c *compaction) round(ctx context.Context, t *turn, records *reader.Dataset
 	if err != nil {
 		return err
 	}
-	_, err = t.apply(ctx, replacements)
+	_, err = t.apply(ctx, replacements) // the next round finds what writers have come to
 	return err
 }
 

@@ -1,10 +1,12 @@
 package edit_test
 
 import (
+	"context"
 	"os"
 	"path/filepath"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -42,6 +44,38 @@ func TestCompactMergesShardsOfDifferentEncodings(t *testing.T) {
 
 	require.NoError(t, os.RemoveAll(filepath.Join(dir, ledger.Dir)))
 	assert.Equal(t, before, content(t, dir), "a finished folder needs no ledger")
+}
+
+func TestReadersNoticeNoCompaction(t *testing.T) {
+	dir := t.TempDir()
+	for i := range 12 {
+		play(t, dir, []string{"b", "a", "c"}[i%3], 3*i, 3*i+3)
+	}
+	draw := func(games *selfplay.Dataset) []int {
+		sampler, err := games.NewSampler(selfplay.SamplerOptions{Size: 200, Window: 50, Seed: 1})
+		require.NoError(t, err)
+		batch, err := sampler.Next(t.Context())
+		require.NoError(t, err)
+		return batch.Records
+	}
+	games, err := selfplay.Open(t.Context(), dir)
+	require.NoError(t, err)
+	defer games.Close()
+	live := open(t, dir)
+	drawn, snapshot := draw(games), live.Snapshot()
+
+	require.Len(t, compact(t, dir, edit.Level(1)).Made, 1)
+	briefly, cancel := context.WithTimeout(t.Context(), 30*time.Millisecond)
+	defer cancel()
+	require.ErrorIs(t, live.Wait(briefly, 1), context.DeadlineExceeded, "no record is new")
+	require.NoError(t, games.Refresh(t.Context()))
+	assert.Equal(t, drawn, draw(games))
+	pinned, err := open(t, dir).Pin(t.Context(), snapshot)
+	require.NoError(t, err)
+	assert.Equal(t, snapshot, pinned.Snapshot())
+
+	prune(t, dir, edit.Keep(0))
+	assert.Equal(t, 144, open(t, dir).Produced())
 }
 
 func TestCompactKeepsToTheShardSize(t *testing.T) {

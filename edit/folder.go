@@ -98,7 +98,7 @@ func (d *folder) newDraft(ctx context.Context, inputs []shard) (draft, error) {
 	}
 	d.lease.drafted.Store(true)
 	stem, mixed := outputStem(inputs)
-	made, err := d.NewDraft(ctx, ledger.OutputStem(stem, d.lease.token, mixed), inputs[0].Backend, kv.WriteOptions{Checked: true})
+	made, err := d.NewDraft(ctx, ledger.OutputStem(stem, d.lease.token, mixed), inputs[0].Backend, draftOptions)
 	if err != nil {
 		return nil, err
 	}

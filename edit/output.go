@@ -28,6 +28,9 @@ type draft interface {
 	Discard()
 }
 
+// draftOptions fix the size of the buffer, which a writer would otherwise grow in steps.
+var draftOptions = kv.WriteOptions{Checked: true, BufferSize: 2 << 20}
+
 // output is a shard that an edit writes from the records of others.
 type output struct {
 	draft

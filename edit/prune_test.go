@@ -13,6 +13,11 @@ import (
 
 	"github.com/larderdb/larder/edit"
 	"github.com/larderdb/larder/format"
+	"github.com/larderdb/larder/format/tensor"
+	"github.com/larderdb/larder/kv"
+	"github.com/larderdb/larder/reader"
+	"github.com/larderdb/larder/replay"
+	"github.com/larderdb/larder/writer"
 )
 
 func prune(t testing.TB, dir string, options ...edit.Option) edit.Result {
@@ -43,6 +48,22 @@ func TestSerialsOutrankTimes(t *testing.T) {
 		assert.True(t, len(left) >= 30 && len(left) < 55, "%s: %d are left", name, len(left))
 		assert.Equal(t, all[100-len(left):], left, name)
 	}
+}
+
+func TestEpisodesOfAClockThatWasAheadGoFirst(t *testing.T) {
+	dir := t.TempDir()
+	w, err := replay.OpenWriter(t.Context(), dir, kv.Append, writer.Shards("actor", 1))
+	require.NoError(t, err)
+	for i, years := range []int{5, 5, 0, 0, 0} {
+		steps := writer.Columns{"reward": {Values: tensor.New([]float32{0, float32(i)})}}
+		_, err := w.Append(replay.Episode{ID: keyOf("e", i), Time: time.Now().AddDate(years, 0, 0), Steps: steps})
+		require.NoError(t, err)
+	}
+	require.NoError(t, w.Close())
+	_, err = edit.Delete(t.Context(), dir, edit.Where(reader.Where("reward", "=", 3)))
+	require.NoError(t, err)
+	prune(t, dir, edit.Keep(4))
+	assert.Equal(t, []string{"e0002/000", "e0002/001", "e0004/000", "e0004/001"}, keys(t, dir))
 }
 
 func TestEditsLeaveRecordsAsOldAsTheyWere(t *testing.T) {

@@ -111,7 +111,7 @@ func (d *single) newDraft(ctx context.Context, inputs []shard) (draft, error) {
 	if err != nil {
 		return nil, err
 	}
-	w, err := backend.OpenWriter(ctx, d.draftPath(), kv.Create, kv.WriteOptions{Checked: true})
+	w, err := backend.OpenWriter(ctx, d.draftPath(), kv.Create, draftOptions)
 	if err != nil {
 		return nil, err
 	}

@@ -216,7 +216,7 @@ func TestCrashAtEveryRequestToS3(t *testing.T) {
 	ledger.RenewEvery, ledger.StaleAfter = time.Hour, 0
 
 	for _, s := range subjects {
-		if s.single || !long && (s.name == "compact anew" || s.name == "update") {
+		if s.single || !long && s.name != "compact" {
 			continue
 		}
 		t.Run(s.name, func(t *testing.T) {
