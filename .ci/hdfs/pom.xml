@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- The jars from which .ci/servers runs a NameNode and a DataNode. -->
+<!-- The jars from which .ci/servers runs a NameNode and DataNodes. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>larder</groupId>
@@ -17,6 +17,12 @@
       <groupId>org.slf4j</groupId>
       <artifactId>slf4j-reload4j</artifactId>
       <version>1.7.36</version>
+    </dependency>
+    <!-- WebHDFS needs this, which Java no longer has. -->
+    <dependency>
+      <groupId>javax.xml.bind</groupId>
+      <artifactId>jaxb-api</artifactId>
+      <version>2.3.1</version>
     </dependency>
   </dependencies>
 </project>

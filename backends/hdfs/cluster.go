@@ -113,8 +113,16 @@ func dial(host string, timeout time.Duration) (*cluster, error) {
 // errPending means that the NameNode has begun the work and must be asked again.
 var errPending = errors.New("the NameNode has not finished recovering the file's last block")
 
+// finalError is an error of this package's own that trying again cannot mend.
+type finalError struct{ error }
+
+func (e finalError) Unwrap() error { return e.error }
+
 // passing reports whether trying again may help.
 func passing(err error) bool {
+	if errors.As(err, new(finalError)) {
+		return false
+	}
 	var java hdfs.Error
 	if errors.As(err, &java) {
 		switch path.Ext(java.Exception()) {

@@ -16,7 +16,9 @@ import (
 
 var errReplaced = fmt.Errorf("another file has replaced the one that is open: %w", fs.ErrNotExist)
 
-func fileID(info fs.FileInfo) uint64 { return info.Sys().(*hdfs.FileStatus).GetFileId() }
+func fileStatus(info fs.FileInfo) *hdfs.FileStatus { return info.Sys().(*hdfs.FileStatus) }
+
+func fileID(info fs.FileInfo) uint64 { return fileStatus(info).GetFileId() }
 
 // file is a vfs.File. Between reads it holds no connection to a DataNode, each of
 // which would take one of the DataNode's few thousand threads.
@@ -39,7 +41,11 @@ func (f *file) reopen(name string) error {
 	if f.id != 0 && f.id != fileID(in.Stat()) {
 		return errReplaced
 	}
-	f.in, f.id = in, fileID(in.Stat())
+	if err := checkReplicated(in.Stat()); err != nil && !in.Stat().IsDir() {
+		return err
+	}
+	f.in = in
+	f.id = fileID(in.Stat())
 	return nil
 }
 

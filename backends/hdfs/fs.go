@@ -8,8 +8,6 @@ import (
 	"path"
 	"syscall"
 
-	"github.com/colinmarc/hdfs/v2"
-
 	"github.com/larderdb/larder/internal/sys/vfs"
 )
 
@@ -37,29 +35,49 @@ func (c *cluster) Open(url string) (vfs.File, error) {
 }
 
 func (c *cluster) Create(url string) (vfs.WriteFile, error) {
-	return c.openForWriting("create", url, func(name string) (*hdfs.FileWriter, error) {
+	return c.openForWriting("create", url, func(w *writeFile) error {
+		// A new file takes on its directory's erasure coding.
+		if _, err := c.statReplicated(path.Dir(w.name)); err != nil {
+			return err
+		}
+		w.blockSize = c.blockSize
 		for {
-			w, err := c.hdfs.CreateFile(name, c.replication, c.blockSize, 0o666&^c.umask)
-			if !errors.Is(err, fs.ErrExist) {
-				return w, err
+			var err error
+			if w.out, err = c.hdfs.CreateFile(w.name, c.replication, c.blockSize, 0o666&^c.umask); !errors.Is(err, fs.ErrExist) {
+				return err
 			}
-			if err := c.hdfs.Remove(name); err != nil {
-				return nil, err
+			if err := c.hdfs.Remove(w.name); err != nil {
+				return err
 			}
 		}
 	})
 }
 
 func (c *cluster) Append(url string) (vfs.WriteFile, error) {
-	return c.openForWriting("append", url, c.hdfs.Append)
+	return c.openForWriting("append", url, func(w *writeFile) error {
+		info, err := c.statReplicated(w.name)
+		if err != nil {
+			return err
+		} else if info.IsDir() {
+			return finalError{syscall.EISDIR}
+		}
+		w.size = info.Size()
+		w.blockSize = int64(fileStatus(info).GetBlocksize()) //nolint:gosec // Java's long
+		if w.size%w.blockSize != 0 {
+			if err := c.awaitReplicas(w.name, int(fileStatus(info).GetBlockReplication())); err != nil {
+				return err
+			}
+		}
+		w.out, err = c.hdfs.Append(w.name)
+		return err
+	})
 }
 
-func (c *cluster) openForWriting(op, url string, open func(name string) (*hdfs.FileWriter, error)) (vfs.WriteFile, error) {
+func (c *cluster) openForWriting(op, url string, open func(*writeFile) error) (vfs.WriteFile, error) {
 	w := &writeFile{cluster: c, url: url}
-	err := c.change(op, url, func(name string) (err error) {
+	err := c.change(op, url, func(name string) error {
 		w.name = name
-		w.out, err = open(name)
-		return err
+		return open(w)
 	})
 	if err != nil {
 		return nil, err

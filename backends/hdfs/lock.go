@@ -8,9 +8,12 @@ import (
 	"io"
 	"io/fs"
 	mathrand "math/rand/v2"
+	"path"
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/colinmarc/hdfs/v2"
 
 	"github.com/larderdb/larder/internal/store/netio"
 	"github.com/larderdb/larder/internal/sys/vfs"
@@ -209,6 +212,11 @@ func (c *cluster) recoverLease(url string) error {
 			return err
 		}
 		closed, err := c.hdfs.RecoverLease(name)
+		// This exception says that DataNodes have yet to report the last blocks.
+		var java hdfs.Error
+		if errors.As(err, &java) && path.Ext(java.Exception()) == ".AlreadyBeingCreatedException" {
+			return errPending
+		}
 		if err != nil || closed {
 			return err
 		}

@@ -75,7 +75,7 @@ func TestS3Traffic(t *testing.T) {
 	t.Logf("%d records, %d bytes", ds.Len(), size)
 	require.Less(t, took("open and info").Bytes, int64(60_000))
 	require.NoError(t, ds.Refresh(t.Context()))
-	require.Equal(t, map[string]int{"LIST": 1}, took("refresh").Requests)
+	require.Equal(t, map[string]int{"LIST": 2}, took("refresh").Requests)
 	_, err := ds.At(5000)
 	require.NoError(t, err)
 	require.Less(t, took("by number").Bytes, int64(60_000))

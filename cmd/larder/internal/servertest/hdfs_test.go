@@ -134,7 +134,7 @@ func TestHDFSIsReadableAfterACrashWithNoWriter(t *testing.T) {
 // written a packet's data and before it has written the checksums.
 func outrunChecksums(t *testing.T) {
 	run := filepath.Join(testenv.Env(t, "LARDER_SERVERS_DIR"), "run-"+testenv.Env(t, "LARDER_SERVERS_PORT"))
-	blocks, err := filepath.Glob(filepath.Join(run, "hdfs/dfs/data/current/BP-*/current/rbw/blk_*[0-9]"))
+	blocks, err := filepath.Glob(filepath.Join(run, "hdfs/dfs/data*/current/BP-*/current/rbw/blk_*[0-9]"))
 	require.NoError(t, err)
 	require.NotEmpty(t, blocks)
 	for _, block := range blocks {

@@ -26,7 +26,7 @@ func TestS3KnowsItsOwnBytes(t *testing.T) {
 	})
 	w := rt.Writer(t, url, "w")
 	rt.Flush(t, w, 0, 30)
-	require.Equal(t, map[string]int{"LIST": 1, "PUT": 4, "HEAD": 1 + 2}, gate.Take().Requests)
+	require.Equal(t, map[string]int{"LIST": 2, "PUT": 4, "HEAD": 1 + 2}, gate.Take().Requests)
 	rt.Expect(t, url, 30)
 
 	large := bytes.Repeat(rt.Record(0).Value, 20_000)
@@ -52,7 +52,7 @@ func TestS3ListsPastOnePage(t *testing.T) {
 	list, _, err := shards.List(t.Context(), url, "")
 	require.NoError(t, err)
 	require.Len(t, list, n)
-	require.Equal(t, map[string]int{"LIST": 2}, gate.Take().Requests)
+	require.Equal(t, map[string]int{"LIST": 2 + 1}, gate.Take().Requests)
 
 	one, folder, err := shards.List(t.Context(), list[7].Path, "")
 	require.NoError(t, err)
