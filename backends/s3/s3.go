@@ -15,13 +15,11 @@
 package s3
 
 import (
-	"github.com/larderdb/larder/internal/store"
 	"github.com/larderdb/larder/internal/sys/vfs"
 
 	_ "github.com/larderdb/larder/backends/binfile" // the shards' format
 )
 
 func init() {
-	store.RegisterFolder("s3", store.Folder{List: list, OpenReader: openReader, OpenWriter: openWriter, Remove: remove})
 	vfs.Register("s3", openFS)
 }
