@@ -144,3 +144,22 @@ func TestRequesterPays(t *testing.T) {
 	t.Setenv("LARDER_S3_REQUESTER_PAYS_BUCKETS", "bucket")
 	roundTrip(t, url)
 }
+
+func TestCopyStaysOnTheServer(t *testing.T) {
+	defer func(old int64) { maxCopy = old }(maxCopy)
+	for _, maxCopy = range []int64{maxCopy, 30_000} {
+		mock := rt.NewMock(t)
+		const odd = "s3://bucket/a b/%41+?x=1&y#z/é"
+		rt.Flush(t, rt.Writer(t, odd, "w"), 0, 100)
+		list, _, err := shards.List(t.Context(), odd, "")
+		require.NoError(t, err)
+		folder, err := shards.OpenFolder(t.Context(), url)
+		require.NoError(t, err)
+		mock.Take()
+		_, err = folder.Adopt(t.Context(), list[0], "w-000001")
+		require.NoError(t, err)
+		require.Zero(t, mock.Take().Bytes)
+		require.Len(t, mock.Keys(), 4, "each shard and its index")
+		rt.Expect(t, url, 100)
+	}
+}
