@@ -1,11 +1,13 @@
 package main
 
 import (
+	"io/fs"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/larderdb/larder/internal/dataset/shards"
 	"github.com/larderdb/larder/internal/test/remotetest"
 	"github.com/larderdb/larder/internal/test/testenv"
 )
@@ -54,4 +56,16 @@ func TestLookingDoesNotDownloadTheDataset(t *testing.T) {
 		require.Contains(t, ok(t, "info s3://bucket/games").stderr, "--games")
 		require.Equal(t, 254, info(t, "s3://bucket/games --games").Games.Games)
 	})
+}
+
+func TestPolicyLimitedToThePrefix(t *testing.T) {
+	zoo(t)
+	remotetest.NewMock(t).SetFault(remotetest.Rules{Prefix: "zoo/"}.Fault())
+	_, _, err := shards.List(t.Context(), "s3://bucket/zoo", "")
+	require.ErrorIs(t, err, fs.ErrNotExist, "which sync --every waits out")
+	ok(t, "import zoo.bin s3://bucket/zoo")
+	ok(t, "delete s3://bucket/zoo --where legs=2")
+	ok(t, "sync s3://bucket/zoo mirror")
+	require.Equal(t, "cat\nant\n", ok(t, "ls mirror").stdout)
+	fails(t, exitFailure, "import zoo.bin s3://bucket/other", "denies them access")
 }

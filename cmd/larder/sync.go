@@ -14,8 +14,8 @@ func (a *app) syncCommand() *cobra.Command {
 		Use:   "sync URL FOLDER",
 		Short: "Mirror a remote dataset's new shards into a local folder",
 		Long: `Copy the shards at URL that FOLDER lacks, and what growing ones have gained.
-Nothing in FOLDER is removed or replaced. With --every it goes on until it is
-interrupted.`,
+A shard leaves FOLDER only for one that compact, delete or update has made from
+it at URL. With --every it goes on until it is interrupted.`,
 		Example: `  larder sync s3://bucket/games games
   larder sync hdfs://namenode/games games --every 10s`,
 		Args: arguments("URL", "FOLDER"),

@@ -33,7 +33,8 @@ func (p *progress) close() {
 }
 
 // copy brings one shard up to date, and returns the bytes that it added.
-func (m *mirror) copy(ctx context.Context, shard store.Shard, name string) (added int64, err error) {
+func (m *mirror) copy(ctx context.Context, shard shards.Entry) (added int64, err error) {
+	name := shard.Name
 	if !filepath.IsLocal(name) || filepath.Base(name) != name {
 		return 0, fmt.Errorf("%q cannot be the name of a local file: %w", shard.Path, fs.ErrInvalid)
 	}
@@ -53,7 +54,7 @@ func (m *mirror) copy(ctx context.Context, shard store.Shard, name string) (adde
 		err = live.Refresh(ctx)
 	} else {
 		p.bytes = -1
-		p.reader, err = shards.Open(ctx, shard, kv.ReadOptions{})
+		p.reader, err = shards.Open(ctx, shard.Shard, kv.ReadOptions{})
 	}
 	if err != nil {
 		return 0, err
@@ -65,10 +66,15 @@ func (m *mirror) copy(ctx context.Context, shard store.Shard, name string) (adde
 	src := remote.Source()
 	switch {
 	case src.Info.Bytes == p.bytes:
+	case have == nil && m.outputs.holds[src.Info.ID]:
+		// It is here under another name, or within another shard.
 	case have == nil:
-		added, err = add(ctx, src, filepath.Join(m.folder, workDir, name), path)
+		added, err = m.add(ctx, shard, src, false)
 	default:
-		if added, err = extend(ctx, src, path); err == nil && shard.Closed && added > 0 {
+		added, err = extend(ctx, src, path)
+		if errors.Is(err, kv.ErrExists) && isMadeFrom(ctx, remote, path) {
+			added, err = m.add(ctx, shard, src, true) // an edit keeps a name that a user chose
+		} else if err == nil && shard.Closed && added > 0 {
 			_ = os.Remove(path + logindex.Suffix) // for one that covers all of it
 			err = src.Verify(ctx, path)
 		}
@@ -77,17 +83,32 @@ func (m *mirror) copy(ctx context.Context, shard store.Shard, name string) (adde
 	return added, err
 }
 
-// add downloads a shard to tmp, checks and indexes it by opening it, and moves it to path.
-func add(ctx context.Context, src shardcache.Source, tmp, path string) (int64, error) {
-	defer os.Remove(tmp)
-	defer os.Remove(tmp + logindex.Suffix)
+// add downloads a shard, and checks and indexes it by opening it. Then it moves it into the
+// folder, unless it has to wait for swapIn.
+func (m *mirror) add(ctx context.Context, shard shards.Entry, src shardcache.Source, replace bool) (added int64, err error) {
+	tmp, waits := filepath.Join(m.folder, workDir, shard.Name), false
+	defer func() {
+		if !waits {
+			discard(tmp)
+		}
+	}()
 	if err := shardcache.Download(ctx, src.Copy, tmp, 0, src.Info.Bytes); err != nil {
 		return 0, err
 	}
 	if err := src.Verify(ctx, tmp); err != nil {
 		return 0, err
 	}
-	return src.Info.Bytes, shards.Publish(tmp, path, false)
+	if shard.Output {
+		if waits, err = m.awaitSwap(ctx, arrival{shard, tmp}); waits || err != nil {
+			return 0, err
+		}
+	}
+	return src.Info.Bytes, shards.Publish(tmp, filepath.Join(m.folder, shard.Name), replace)
+}
+
+func discard(path string) {
+	_ = os.Remove(path)
+	_ = os.Remove(path + logindex.Suffix)
 }
 
 // extend appends to the copy at path as a writer would, so that those who have

@@ -16,7 +16,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/larderdb/larder/internal/dataset/shards"
-	"github.com/larderdb/larder/internal/store"
 	"github.com/larderdb/larder/internal/store/netio"
 	"github.com/larderdb/larder/internal/sys/vfs"
 	"github.com/larderdb/larder/kv"
@@ -53,14 +52,17 @@ type mirror struct {
 	seen     map[string]*progress
 	reported string // the last pass's error
 
-	mu      sync.Mutex
+	outputs localOutputs
+
+	mu      sync.Mutex // guards the fields below
+	arrived []arrival
 	counted map[string]bool
 	result  Result
 }
 
 // Sync copies to folder the shards at url that it lacks, and what those that are
 // still being written have gained. A new shard appears whole or not at all.
-// Nothing in the folder is removed or replaced.
+// A shard leaves the folder only for one that an edit at url has made from it.
 //
 // With Options.Every, it waits for a dataset that is not there yet, and returns
 // no error when ctx ends.
@@ -71,7 +73,12 @@ func Sync(ctx context.Context, url, folder string, opts Options) (Result, error)
 	if vfs.Scheme(folder) != "" || folder == "" {
 		return Result{}, fmt.Errorf("%q: the destination must be a local folder", folder)
 	}
-	list, _, err := shards.List(ctx, url, "")
+	source, err := shards.OpenFolder(ctx, url)
+	if err != nil {
+		return Result{}, err
+	}
+	source.Incremental = true
+	listing, err := source.List(ctx)
 	if err != nil && (opts.Every <= 0 || !errors.Is(err, fs.ErrNotExist)) {
 		return Result{}, err
 	} else if err != nil && opts.Failed != nil {
@@ -96,15 +103,15 @@ func Sync(ctx context.Context, url, folder string, opts Options) (Result, error)
 
 	m := &mirror{url: url, folder: folder, opts: opts, seen: map[string]*progress{}, counted: map[string]bool{}}
 	defer m.forget(nil)
-	skipped, err := m.pass(ctx, list)
+	skipped, err := m.pass(ctx, listing.Shards)
 	if opts.Every <= 0 || err != nil && ctx.Err() == nil {
 		return m.result, errors.Join(skipped, err)
 	}
 	m.report(ctx, skipped)
-	for absent := len(list) == 0; netio.Sleep(ctx, opts.Every) == nil; {
-		list, _, err := shards.List(ctx, url, "")
+	for absent := len(listing.Shards) == 0; netio.Sleep(ctx, opts.Every) == nil; {
+		listing, err := source.List(ctx)
 		if absent = absent && errors.Is(err, fs.ErrNotExist); err == nil {
-			err = errors.Join(m.pass(ctx, list))
+			err = errors.Join(m.pass(ctx, listing.Shards))
 		}
 		if !absent {
 			m.report(ctx, err)
@@ -125,7 +132,7 @@ func (m *mirror) report(ctx context.Context, err error) {
 const workDir = ".sync-incoming"
 
 // forget drops what is known of the shards that are not in list.
-func (m *mirror) forget(list []store.Shard) {
+func (m *mirror) forget(list []shards.Entry) {
 	kept := make(map[string]*progress, len(list))
 	for _, shard := range list {
 		if p := m.seen[shard.Path]; p != nil {
@@ -141,32 +148,34 @@ func (m *mirror) forget(list []store.Shard) {
 
 // pass mirrors the listed shards. Copies that exist are completed before new ones
 // appear, since a writer's next shard tells readers that its last is closed.
-func (m *mirror) pass(ctx context.Context, list []store.Shard) (skipped, err error) {
+func (m *mirror) pass(ctx context.Context, list []shards.Entry) (skipped, err error) {
 	m.forget(list)
-	var old, fresh []store.Shard
+	var old, fresh []shards.Entry
 	for _, shard := range list {
 		if m.seen[shard.Path] == nil {
 			m.seen[shard.Path] = new(progress)
 		} else if m.seen[shard.Path].final {
 			continue
 		}
-		_, name := vfs.Split(shard.Path)
-		if _, err := os.Lstat(filepath.Join(m.folder, name)); err == nil {
+		if _, err := os.Lstat(filepath.Join(m.folder, shard.Name)); err == nil {
 			old = append(old, shard)
 		} else {
 			fresh = append(fresh, shard)
 		}
 	}
-	if skipped, err = m.copyAll(ctx, old); err != nil {
+	if skipped, err = m.copyAll(ctx, old); err != nil || len(fresh) == 0 {
+		return skipped, err
+	}
+	if err := m.outputs.refresh(ctx, m.folder); err != nil {
 		return skipped, err
 	}
 	skippedToo, err := m.copyAll(ctx, fresh)
-	return errors.Join(skipped, skippedToo), err
+	return errors.Join(skipped, skippedToo, m.swapIn(ctx)), err
 }
 
 // copyAll goes on past shards that are damaged or in the way, and stops at any
 // other failure.
-func (m *mirror) copyAll(ctx context.Context, list []store.Shard) (skipped, err error) {
+func (m *mirror) copyAll(ctx context.Context, list []shards.Entry) (skipped, err error) {
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.SetLimit(parallelCopies)
 	for _, shard := range list {
@@ -174,13 +183,12 @@ func (m *mirror) copyAll(ctx context.Context, list []store.Shard) (skipped, err 
 			break
 		}
 		group.Go(func() error {
-			_, name := vfs.Split(shard.Path)
-			n, err := m.copy(groupCtx, shard, name)
+			n, err := m.copy(groupCtx, shard)
 			m.mu.Lock()
 			defer m.mu.Unlock()
 			switch {
 			case err == nil:
-				m.count(name, n)
+				m.count(shard.Name, n)
 			case errors.Is(err, kv.ErrCorrupt), errors.Is(err, kv.ErrExists), errors.Is(err, kv.ErrLocked), errors.Is(err, fs.ErrInvalid):
 				skipped = errors.Join(skipped, err)
 			case !isGone(err, shard.Path): // pruned since the listing
