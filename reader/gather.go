@@ -8,6 +8,7 @@ import (
 	"github.com/larderdb/larder/internal/dataset/record"
 	"github.com/larderdb/larder/internal/store"
 	"github.com/larderdb/larder/internal/store/logstore"
+	"github.com/larderdb/larder/internal/sys/crc"
 	"github.com/larderdb/larder/internal/sys/prefetch"
 )
 
@@ -114,6 +115,7 @@ type gatherer struct {
 	first   int       // the row of the first record that a store was asked for
 	asked   *handle   // that store, unless it was asked together with others
 
+	copier crc.Copier // checks large records as the columns copy them
 	staging
 	keys [][]byte // that are being looked up
 }
@@ -245,12 +247,20 @@ func (g *gatherer) release() {
 	g.held = g.held[:0]
 }
 
+func (g *gatherer) setCopier(c *crc.Copier) {
+	for k := range g.batch.columns {
+		g.batch.columns[k].Copier = c
+	}
+}
+
 // lend decodes the rows that are held into the batch.
 func (g *gatherer) lend(v *version) error {
 	g.first = 0
 	g.asked = nil
 	if !slices.Contains(g.logs, nil) {
-		return logstore.LendAcross(g.logs, g.local, v.bytes, g.onRow)
+		g.setCopier(&g.copier)
+		defer g.setCopier(nil) // the columns may be cloned, or lent to another Batch
+		return logstore.LendCopying(g.logs, g.local, v.bytes, &g.copier, g.onRow)
 	}
 	remote := g.handles[0].shard.listing.ID != ""
 	if len(g.held) > 1+len(g.local)/minRun && (remote || v.bytes/int64(v.len()) <= maxStaged) {
