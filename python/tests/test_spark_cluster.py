@@ -12,7 +12,8 @@ from test_engine_reading import server
 
 import larder
 
-pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning")
+# PySpark warns of newer pandas, and leaves sockets open.
+pytestmark = pytest.mark.filterwarnings("default")
 
 ROWS = 3000
 COLUMNS = [
