@@ -17,7 +17,7 @@ from larder._engine.values import tensor
 from larder._schema import OPEN, VARIABLE, Field, Schema
 
 # A backlog is sent once it has this many bytes, while they are still in the cache.
-_MAX_BYTES = 256 << 10
+MAX_BYTES = 256 << 10
 # About what holding one value costs, beside its bytes.
 _OVERHEAD = 64
 # Far below the limit on keys.
@@ -63,14 +63,15 @@ class Backlog:
         self._schema = schema
         self._packers = [(field.name, _packer(field)) for field in schema]
         self._rows: list[list[Any]] = []
-        self._size = 0
+        self.size = 0
+        """About how many bytes are held."""
         self._sent = 0
 
     def add(self, key: bytes, sample: Mapping[str, Any]) -> bool:
         """Hold a sample whose key is new, and return True, unless the engine must see it now."""
         if type(sample) is not dict or len(sample) != len(self._packers) or len(key) > _MAX_KEY or key[:1] == b"!":
             return False
-        row, size = [key], self._size
+        row, size = [key], self.size
         try:
             for name, pack in self._packers:
                 if (packed := pack(sample[name])) is None:
@@ -80,13 +81,8 @@ class Backlog:
         except (KeyError, struct.error, OverflowError, UnicodeError):
             return False
         self._rows.append(row)
-        self._size = size
+        self.size = size
         return True
-
-    @property
-    def is_full(self) -> bool:
-        """Whether it is time to send."""
-        return self._size >= _MAX_BYTES
 
     def send(self, writer: _engine.Handle) -> None:
         """Have the engine append the samples. After an exception they go again, and it skips those that it has seen."""
@@ -97,7 +93,7 @@ class Backlog:
         entries = [_entry(field, column) for field, column in zip(self._schema, columns, strict=True)]
         writer.call("writer.put_each", {"first": first}, {"keys": keys}, entries)
         if self._rows is rows:  # A signal handler may have put or flushed meanwhile.
-            self._rows, self._size, self._sent = rows[len(keys) :], 0, first + len(keys)
+            self._rows, self.size, self._sent = rows[len(keys) :], 0, first + len(keys)
 
 
 def _packer(field: Field) -> Packer:
@@ -117,7 +113,7 @@ def _packer(field: Field) -> Packer:
             return pack_plain(value)
         if kind is scalar:
             return pack_plain(value) if plain is int else value.tobytes()  # The first is faster.
-        if kind is not np.ndarray or value.dtype != dtype or value.nbytes > _MAX_BYTES:
+        if kind is not np.ndarray or value.dtype != dtype or value.nbytes > MAX_BYTES:
             return None
         if value.shape == shape:
             return value.tobytes()
@@ -129,11 +125,11 @@ def _packer(field: Field) -> Packer:
 
 
 def _pack_text(value: Any) -> bytes | None:
-    return value.encode() if type(value) is str and len(value) <= _MAX_BYTES else None
+    return value.encode() if type(value) is str and len(value) <= MAX_BYTES else None
 
 
 def _pack_bytes(value: Any) -> bytes | None:
-    return value if type(value) is bytes and len(value) <= _MAX_BYTES else None
+    return value if type(value) is bytes and len(value) <= MAX_BYTES else None
 
 
 def _entry(field: Field, column: tuple[Any, ...]) -> Entry:

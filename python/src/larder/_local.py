@@ -133,7 +133,7 @@ class LocalRecords(EngineRecords):
     def _is_slow_in_numpy(self) -> bool:
         """Return whether records are compressed, so that a call costs less than decoding one here."""
         if self._is_compressed is None:
-            codecs = {}
+            codecs: dict[str, list[str]] = {}
             try:
                 codecs = self.handle.call("dataset.codecs").value if self._uses_engine() else {}
             except (Error, OSError) as error:

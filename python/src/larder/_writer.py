@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from larder import _engine
-from larder._backlog import Backlog, SeenKeys
+from larder._backlog import MAX_BYTES, Backlog, SeenKeys
 from larder._schema import Field, dtype_name, from_engine
 from larder._state import integer, whole
 
@@ -194,7 +194,7 @@ class Writer(BaseWriter):
             backlog, now = self._backlog, time.monotonic()
             in_a_hurry, self._last_put = now - self._last_put < _HURRY_SECONDS, now
             if backlog and is_new and in_a_hurry and self._open and backlog.add(key, sample):
-                if backlog.is_full:
+                if backlog.size >= MAX_BYTES:
                     backlog.send(handle)
                 return
         # Without the lock, the engine encodes the samples of several threads at once.
@@ -205,10 +205,10 @@ class Writer(BaseWriter):
 
     def _live_handle(self) -> _engine.Handle:
         """Return the handle, or raise if this process cannot use it. A forked child must not wait for the lock."""
-        handle = self._handle
-        if not handle.is_live:
-            handle.call("flush")  # This fails, and says why.
-        return handle
+        if (handle := self._open) and handle.is_live:
+            return handle
+        self._handle.call("flush")  # This fails, and says why.
+        return self._handle
 
     def _call(self, operation: str, *args: Any) -> _engine.Reply:
         """Make a call, after all that was put before it."""
