@@ -185,17 +185,16 @@ func (w *Writer) Finish() error {
 	if err := os.Remove(w.jsonPath); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	dir := filepath.Dir(w.jsonPath)
+	if err := vfs.OS.SyncDir(filepath.Dir(w.jsonPath)); err != nil {
+		return err
+	}
 	for _, d := range []*draft{&w.bin, &w.off, &description} {
-		if err := vfs.OS.SyncDir(dir); err != nil {
-			return err
-		}
-		if err := os.Rename(d.file.Name(), d.path); err != nil {
+		if err := vfs.Publish(vfs.OS, d.file.Name(), d.path, vfs.PublishOptions{Replace: true}); err != nil {
 			return err
 		}
 		d.file = nil
 	}
-	return vfs.OS.SyncDir(dir)
+	return nil
 }
 
 func (w *Writer) summary() summary {

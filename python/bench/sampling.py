@@ -15,7 +15,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import cpprb
+import cpprb  # type: ignore[import-untyped, import-not-found, unused-ignore]
 import numpy as np
 from peers import use_one_core
 

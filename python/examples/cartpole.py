@@ -95,7 +95,8 @@ class Learner:
         errors = values[rows, actions] - targets
 
         # The gradient of Huber's loss, with the importance weights.
-        slopes, gradients = np.zeros_like(values), []
+        gradients: Network = []
+        slopes = np.zeros_like(values)
         slopes[rows, actions] = batch.weights / batch.weights.sum() * errors.clip(-1, 1)
         for layer, given in reversed(list(enumerate(inputs))):
             gradients[:0] = given.T @ slopes, slopes.sum(0)

@@ -53,4 +53,3 @@ func TestIDs(t *testing.T) {
 		assert.Error(t, CheckID(id), id)
 	}
 }
-
