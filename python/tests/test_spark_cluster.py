@@ -1,4 +1,4 @@
-"""Jobs on a Spark cluster of two executors, all on loopback. It takes a minute, and so runs only with LARDER_SPARK=1."""
+"""Jobs on a Spark cluster of two executors, all on loopback. It is slow, and so runs only with LARDER_SPARK=1."""
 
 import json
 import os

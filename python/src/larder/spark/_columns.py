@@ -13,7 +13,7 @@ from larder._spans import Array
 
 def tensors(column: Any, field: Field) -> Array | Ragged:
     """Return a column of values, or of lists within lists, as a field's tensors."""
-    lengths = []  # For each axis, that of each record.
+    lengths: list[Array] = []  # For each axis, that of each record.
     lists = np.ones(len(column), np.int64)  # How many each record has at this level.
     while pa.types.is_list(column.type) or pa.types.is_large_list(column.type):
         _refuse_nulls(column, field)

@@ -56,7 +56,7 @@ def field_of(column: Any, wanted: Field | None) -> Field:
     whole_numbers = wanted is not None and isinstance(element, types.DecimalType) and element.scale == 0
     if not (dtype := "uint64" if whole_numbers else _DTYPES.get(element)):
         raise TypeError(
-            f"column {column.name!r} is {column.dataType.simpleString()}, and Larder stores numbers, booleans, strings, "
+            f"column {column.name!r} is {column.dataType.simpleString()}, and Larder stores numbers, bools, strings, "
             "binary and arrays of those; convert it, as with cast, unix_micros, vector_to_array or select('struct.*')"
         )
     if wanted is None:
