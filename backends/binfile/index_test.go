@@ -178,7 +178,7 @@ func TestLendingAcrossStoresInAndBeyondMemory(t *testing.T) {
 	for _, room := range []int64{0, 1 << 40} {
 		restore := region.SetRoom(room)
 		next := 0
-		require.NoError(t, logstore.LendAcross(readers, numbers, 0, func(i int, key, _ []byte) error {
+		require.NoError(t, logstore.LendCopying(readers, numbers, 0, nil, func(i int, key, _ []byte) error {
 			require.Equal(t, next, i)
 			require.Equal(t, unordered(numbers[i]), key)
 			next++
@@ -194,7 +194,7 @@ func TestLendingAcrossStoresInAndBeyondMemory(t *testing.T) {
 	assert.Len(t, hashes, each+1)
 	assert.Contains(t, hashes, logindex.Hash(unordered(7)))
 	require.NoError(t, stores[1].Close())
-	require.ErrorIs(t, logstore.LendAcross(readers, numbers, 0, func(int, []byte, []byte) error { return nil }), kv.ErrClosed)
+	require.ErrorIs(t, logstore.LendCopying(readers, numbers, 0, nil, func(int, []byte, []byte) error { return nil }), kv.ErrClosed)
 }
 
 func TestACopyThatHasGrownApartIsNoticed(t *testing.T) {

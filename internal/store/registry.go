@@ -1,12 +1,9 @@
 package store
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"sync"
-
-	"github.com/larderdb/larder/kv"
 )
 
 // The backends' names.
@@ -22,10 +19,7 @@ const (
 // Known lists every backend, linked or not.
 var Known = []string{BinFile, CSV, SingaText, Bolt, Badger, LMDB}
 
-var (
-	backends sync.Map // name → Backend
-	folders  sync.Map // scheme → Folder
-)
+var backends sync.Map // name → Backend
 
 // Register adds a backend. Backends call it from init.
 func Register(b Backend) { backends.Store(b.Name, b) }
@@ -74,21 +68,6 @@ type Shard struct {
 	Records int
 }
 
-// Folder serves a URL scheme whose datasets are prefixes of immutable shards,
-// not files that can be appended to.
-type Folder struct {
-	// List returns the shards at url, sorted by name. If url is one shard, it
-	// returns that one.
-	List func(ctx context.Context, url string) ([]Shard, error)
-	// OpenReader opens one shard of a listing.
-	OpenReader func(ctx context.Context, s Shard, opts kv.ReadOptions) (Reader, error)
-	// OpenWriter returns a writer that adds shards at url. Each starts with all the
-	// reserved records so far. Keys are unique among the shards of one name.
-	OpenWriter func(ctx context.Context, url string, mode kv.Mode, opts kv.WriteOptions, shards Sharding) (Writer, error)
-	// Remove deletes one shard.
-	Remove func(ctx context.Context, url string) error
-}
-
 // Sharding says how a writer spreads its records over the shards of a folder.
 type Sharding struct {
 	// Name is the writer's name, which starts the names of its shards. Empty
@@ -96,18 +75,6 @@ type Sharding struct {
 	Name string
 	// Size is the size in bytes at which a shard is closed. Zero means the default.
 	Size int64
-}
-
-// RegisterFolder makes f serve URLs with the scheme, such as "s3".
-func RegisterFolder(scheme string, f Folder) { folders.Store(scheme, f) }
-
-// LookupFolder returns the Folder that serves a scheme, if one does.
-func LookupFolder(scheme string) (Folder, bool) {
-	f, ok := folders.Load(scheme)
-	if !ok {
-		return Folder{}, false
-	}
-	return f.(Folder), true
 }
 
 // IsLog reports whether a backend keeps its records in write order, in one file.

@@ -118,12 +118,25 @@ func (x *Index) prefetch(at, n uint) {
 	}
 }
 
-// FetchSpan has the disk start reading what Span(i) will read.
-func (x *Index) FetchSpan(i int) {
+// fetchUnit is how much of the offsets is fetched at a time if they will stay in memory.
+// A request costs more than its bytes, but a short run must not read all the index.
+const fetchUnit = 16 << 10
+
+// FetchSpan has the disk start reading what Span(i) will read. stay says that memory has
+// room for the offsets, so that a page that has been read once is still there.
+func (x *Index) FetchSpan(i int, stay bool) {
 	entry, _ := x.entryOf(i)
 	page, _ := offsetPlace(entry)
-	x.Region.Fetch(int64(page)*pageSize, pageSize)
+	switch off := int64(page) * pageSize; {
+	case !stay:
+		x.Region.Fetch(off, pageSize)
+	case !x.wasChecked(page):
+		x.Region.Fetch(off&^(fetchUnit-1), fetchUnit)
+	}
 }
+
+// OffsetBytes returns about the size of the offsets of n records.
+func OffsetBytes(n int64) int64 { return n * offsetSize }
 
 // FetchMatches has the disk start reading what AppendMatches will read for hash.
 func (x *Index) FetchMatches(hash uint32) {

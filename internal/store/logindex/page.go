@@ -19,9 +19,15 @@ func (x *Index) intact(page *[pageSize]byte, n int) bool {
 	return pageSum(page, n, x.Salt) == binary.LittleEndian.Uint32(page[pageBody:])
 }
 
+// wasChecked reports whether page n of Region.Data has been found intact.
+func (x *Index) wasChecked(n int) bool {
+	w := uint(n) / 32
+	return w < uint(len(x.checked)) && x.checked[w].Load()&(1<<(uint(n)%32)) != 0
+}
+
 // page returns page n, or nil if it is damaged.
 func (x *Index) page(n int) *[pageSize]byte {
-	if w := uint(n) / 32; w < uint(len(x.checked)) && x.checked[w].Load()&(1<<(uint(n)%32)) != 0 {
+	if x.wasChecked(n) {
 		return (*[pageSize]byte)(x.Region.Data[n*pageSize:])
 	}
 	return x.load(n)

@@ -69,7 +69,7 @@ func (w *Writer) rescan() error {
 	if err != nil {
 		return w.fail(err)
 	}
-	w.table.unref()
+	w.unrefIndex()
 	w.table = t
 	return nil
 }

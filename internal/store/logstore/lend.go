@@ -6,24 +6,22 @@ import (
 	"github.com/larderdb/larder/internal/store/logindex"
 	"github.com/larderdb/larder/internal/store/seal"
 	"github.com/larderdb/larder/internal/sys/crc"
+	"github.com/larderdb/larder/internal/sys/region"
 )
 
 // Lend implements kv.Lender.
 func (r *Reader) Lend(numbers []int, fn func(i int, key, value []byte) error) error {
-	return LendAcross([]*Reader{r}, numbers, 0, fn)
+	return LendCopying([]*Reader{r}, numbers, 0, nil, fn)
 }
 
-// LendAcross is Lend for a batch that is spread over many stores: row i is record
+// LendCopying is Lend for a batch that is spread over many stores: row i is record
 // numbers[i] of readers[i], or of the only reader if there is one. datasetBytes is the
 // size of all that such batches are drawn from, or 0 if that is all open.
 //
+// If fn copies large values out through copier, they are checked on the way. With a nil
+// copier each value is checked before it is lent.
+//
 // An error may come after the last call of fn, and then takes back what was lent.
-func LendAcross(readers []*Reader, numbers []int, datasetBytes int64, fn func(i int, key, value []byte) error) error {
-	return LendCopying(readers, numbers, datasetBytes, nil, fn)
-}
-
-// LendCopying is LendAcross for a caller that copies large values out through copier.
-// They are then checked as they are copied, and so fn may be given a damaged one.
 func LendCopying(readers []*Reader, numbers []int, datasetBytes int64, copier *crc.Copier, fn func(i int, key, value []byte) error) error {
 	if len(numbers) == 0 && len(readers) == 1 && readers[0].view.Closed() {
 		return readers[0].errClosed()
@@ -101,9 +99,13 @@ func (c *cursor) locateRows(rows []row, numbers []int, datasetBytes int64) (err 
 	}
 	scattered := c.chooseReadAhead(rows, datasetBytes)
 	if scattered {
+		// The offsets are used far more often than any record, but compete with them for memory.
+		const share = 4
+		records := max(datasetBytes, rows[0].end) / rows[0].meanSize
+		stay := logindex.OffsetBytes(records) <= region.Room()/share
 		for i, n := range numbers {
 			if row := &rows[i]; uint(n) < uint(row.inBase) {
-				row.base.FetchSpan(n)
+				row.base.FetchSpan(n, stay)
 			}
 		}
 	}

@@ -48,7 +48,7 @@ func OpenReader(fsys vfs.FS, format *Format, path string, opts kv.ReadOptions) (
 	}
 	fp, err := f.takeFingerprint(t.end)
 	if err != nil {
-		t.unref()
+		t.unrefIndex()
 		return nil, errors.Join(err, handle.Close())
 	}
 	if t.base == nil && !opts.SkipSavingIndex {

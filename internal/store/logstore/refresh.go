@@ -39,7 +39,7 @@ func (r *Reader) Refresh(ctx context.Context) error {
 	var fp fingerprint
 	if err == nil {
 		if fp, err = f.takeFingerprint(t.end); err != nil {
-			t.unref()
+			t.unrefIndex()
 			r.tainted = true
 		}
 	}
@@ -126,7 +126,7 @@ func (r *Reader) rebuild(bad *view) error {
 	if !r.opts.SkipSavingIndex {
 		saved := t
 		(&file{identity: v.identity, fsys: r.fsys, r: v.data, stat: r.stat}).offerIndex(&saved)
-		saved.unref()
+		saved.unrefIndex()
 	}
 	v.data.Ref()
 	r.view.Set(newView(v.identity, t, v.data, v.fingerprint, v.verify))

@@ -123,7 +123,7 @@ func (f *file) load(x *logindex.Index) (table, error) {
 		err = f.checkLoss(x, t.tally(), t.end)
 	}
 	if err != nil {
-		t.unref()
+		t.unrefIndex()
 	}
 	return t, err
 }
@@ -195,7 +195,7 @@ func (f *file) offerIndex(t *table) {
 func (f *file) adopt(t *table, x *logindex.Index) {
 	if x.End > t.indexed() && x.End <= t.end {
 		if next, ok := f.tableOver(x); ok && next.extend(&f.identity, f.r, t.end) == nil && next.tally() == t.tally() {
-			t.unref()
+			t.unrefIndex()
 			*t = next
 			return
 		}

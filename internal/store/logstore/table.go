@@ -45,7 +45,7 @@ func (t *table) indexed() int64 {
 	return t.base.End
 }
 
-func (t *table) unref() {
+func (t *table) unrefIndex() {
 	if t.base != nil {
 		t.base.Region.Unref()
 	}

@@ -26,7 +26,7 @@ func newView(d identity, t table, data *region.Region, fp fingerprint, verify bo
 	v := &view{identity: d, table: t, data: data, fingerprint: fp, verify: verify}
 	v.meanSize = t.end/int64(max(t.len(), 1)) + 1
 	v.Init(func() {
-		v.table.unref()
+		v.unrefIndex()
 		v.data.Unref()
 	})
 	return v

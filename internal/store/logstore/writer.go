@@ -279,7 +279,7 @@ func (w *Writer) Close() error {
 }
 
 func (w *Writer) closeInput() {
-	w.table.unref()
+	w.unrefIndex()
 	w.base, w.keys = nil, nil
 	if w.in != nil {
 		_ = w.in.Close() // it was only read

@@ -50,4 +50,3 @@ func (c *Copier) End() uint32 {
 	c.rest = nil
 	return update(c.sum, rest)
 }
-

@@ -113,8 +113,11 @@ func poll() {
 	}
 }
 
+// Room returns the bytes that can be expected to stay in memory.
+func Room() int64 { return disk.room.Load() }
+
 // Fits reports whether a dataset of n bytes, and all that is mapped, can stay in memory.
-func Fits(n int64) bool { return max(n, held.bytes.Load()) <= disk.room.Load() }
+func Fits(n int64) bool { return max(n, held.bytes.Load()) <= Room() }
 
 // SetRoom has a test or a benchmark read as if only n bytes could stay in memory.
 func SetRoom(n int64) (restore func()) {

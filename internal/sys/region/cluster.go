@@ -35,7 +35,7 @@ var recent = history{counts: map[block]int{}}
 // Clustered notes a read at about off. It reports whether the recent reads of the
 // process keep to a part of the data that can stay in memory.
 func (r *Region) Clustered(off int64) bool {
-	return recent.add(block{r, off / blockSize}) <= disk.room.Load()
+	return recent.add(block{r, off / blockSize}) <= Room()
 }
 
 // add notes a read, and returns the bytes that reads are keeping to.
