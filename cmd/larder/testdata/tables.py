@@ -34,7 +34,9 @@ def random_type(rng: random.Random, depth: int, in_json: bool, in_list: bool) ->
     kind = rng.choice(kinds)
     if kind == "struct":
         names = "abc"[: rng.randint(1, 3)]
-        return pa.struct({n: random_type(rng, depth - 1, in_json, False) for n in names})
+        return pa.struct(
+            {n: random_type(rng, depth - 1, in_json, False) for n in names}
+        )
     if kind == "value" or (in_json and in_list):
         value = rng.choice([pa.int64(), pa.float64(), pa.string(), pa.bool_()])
         return value if kind == "value" else pa.list_(value)
@@ -142,7 +144,9 @@ def write_hub() -> None:
     labels = data.select_columns("tags")
     hf.DatasetDict(train=labels, test=labels).save_to_disk("splits")
     file = pa.struct({"bytes": pa.binary(), "path": pa.string()})
-    pq.write_table(pa.table({"image": pa.array([{"path": "a"}], file)}), "linked.parquet")
+    pq.write_table(
+        pa.table({"image": pa.array([{"path": "a"}], file)}), "linked.parquet"
+    )
 
 
 def check_hub() -> None:

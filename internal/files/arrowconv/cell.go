@@ -51,7 +51,7 @@ func (c *cell) put(sample format.Sample) (err error) {
 		return nil
 	}
 	if c.tensor != nil && !slices.IsSorted(c.tensor.Permutation) {
-		if len(c.Cell.Nulls[len(c.Shape)]) > 0 {
+		if len(c.Nulls[len(c.Shape)]) > 0 {
 			return errors.New("a tensor with a permutation has a null element")
 		}
 		axes := []int{0}

@@ -91,7 +91,7 @@ func (r *rows) survey() (err error) {
 
 // observe widens the column to hold the row that was read.
 func (c *cell) observe(row int) {
-	elementNulls := c.Cell.Nulls[len(c.Cell.Nulls)-1]
+	elementNulls := c.Nulls[len(c.Nulls)-1]
 	if c.IsPresence() {
 		c.NullRows += len(elementNulls)
 		return
@@ -104,7 +104,7 @@ func (c *cell) observe(row int) {
 	if c.NullRows++; c.NullRows == 1 {
 		c.FirstNull = fmt.Sprintf("row %d", row)
 	}
-	for depth, positions := range c.Cell.Nulls {
+	for depth, positions := range c.Nulls {
 		if len(positions) > 0 {
 			c.AddNulls(depth)
 		}

@@ -33,8 +33,10 @@ const (
 const (
 	// Member starts the step to a table's column or a struct's member, whose name follows.
 	Member = "."
-	// List and Map step to the entries of one.
-	List, Map = "[]", "{}"
+	// List steps to a list's entries.
+	List = "[]"
+	// Map steps to a map's pairs.
+	Map = "{}"
 	// Presence ends the path of a struct's own mask, which has a bool for each struct.
 	Presence = "?"
 )
