@@ -14,6 +14,8 @@ package edit
 import (
 	"context"
 	"errors"
+	"fmt"
+	"io/fs"
 	"slices"
 
 	"github.com/larderdb/larder/internal/dataset/shards"
@@ -84,24 +86,29 @@ type turn struct {
 // takeTurn waits until no other edit is at work on a dataset, and calls work. The reader
 // has the turn's shards, and has checked that they are whole and fit together.
 func takeTurn(ctx context.Context, path string, c *config, result *Result, work func(*turn, *reader.Dataset) error) (err error) {
-	folder, err := shards.OpenFolder(ctx, path)
+	place, err := shards.OpenFolder(ctx, path)
 	if err != nil {
 		return err
 	}
-	listing, err := folder.List(ctx)
+	listing, err := place.List(ctx)
 	if err != nil {
 		return err
 	}
 	t := &turn{config: c, path: path, single: listing.Single, result: result}
 	if t.single {
-		t.dataset, listing, err = openSingle(ctx, folder, c)
+		t.dataset, listing, err = openSingle(ctx, place, c)
 	} else {
-		t.dataset, listing, err = openFolder(ctx, folder, listing, c)
+		t.dataset, listing, err = openFolder(ctx, place, listing, c)
 	}
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, t.close(context.WithoutCancel(ctx))) }()
+	defer func() {
+		if f, ok := t.dataset.(*folder); ok && errors.Is(err, fs.ErrNotExist) && f.overtaken(ctx) {
+			err = fmt.Errorf("%w: %w", ErrTakenOver, err)
+		}
+		err = errors.Join(err, t.close(context.WithoutCancel(ctx)))
+	}()
 
 	// The listing comes first. A shard that has grown since then counts as held.
 	var options []reader.Option

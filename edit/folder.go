@@ -245,6 +245,12 @@ func (d *folder) probeInput(ctx context.Context, s *shard, now *shards.Entry) er
 	return errors.Join(err, lock.Close())
 }
 
+// overtaken reports whether another edit has been at work during this one's turn.
+func (d *folder) overtaken(ctx context.Context) bool {
+	newest, err := d.Ledger(ctx)
+	return err == nil && d.lease != nil && newest.Number > d.lease.current().Number && !d.lease.owns(newest)
+}
+
 func (d *folder) close(ctx context.Context) error {
 	if d.lease == nil || !d.lease.stop() {
 		return d.lock.Close()

@@ -27,7 +27,7 @@ const (
 	noticeAfter = time.Second
 )
 
-// ErrTakenOver means that an edit in an object store was silent for so long that another
+// ErrTakenOver means that an edit on HDFS or S3 was silent for so long that another
 // went on in its place. The dataset is whole, and the edit can be tried again.
 var ErrTakenOver = errors.New("another edit has taken this one for dead")
 

@@ -68,6 +68,7 @@ func TestDeleteCommand(t *testing.T) {
 	assert.Empty(t, out.stderr)
 	assert.Equal(t, "b\ne\nf\n", ok(t, "ls pets").stdout)
 
+	assert.Contains(t, ok(t, "delete pets --keys -").stdout, "deleted 0 records")
 	write(t, "keys.txt", "b\ncaf\xe9\n")
 	fails(t, exitFailure, "delete pets --keys keys.txt", "keys.txt", "line 2")
 }
@@ -86,6 +87,14 @@ func TestUpdateCommand(t *testing.T) {
 	fails(t, exitFailure, "update pets new.csv --key id", `key "1"`, "256")
 	write(t, "new.csv", "id\n1\n")
 	fails(t, exitFailure, "update pets new.csv --key id", "no field to replace")
+}
+
+func TestUpdateKeepsDigitsAsText(t *testing.T) {
+	scratch(t)
+	write(t, "a.csv", "id,name\nx,cat\n")
+	ok(t, "import a.csv a.bin --key id")
+	assert.Zero(t, runContext(t.Context(), "id,name\nx,1.50\n", "update", "a.bin", "-", "--key", "id", "--from", "csv").code)
+	assert.Contains(t, ok(t, "get a.bin x").stdout, "1.50")
 }
 
 func TestPruneCommand(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -28,6 +29,9 @@ type keyList struct {
 // readKeys reads a key from each line that is not blank.
 func readKeys(ctx context.Context, path string, stdin io.Reader) (keys keyList, err error) {
 	err = convert.WithFile(ctx, path, stdin, func(file string) error {
+		if info, err := os.Stat(file); err == nil && info.Mode().IsRegular() && info.Size() == 0 {
+			return nil // a search that found nothing
+		}
 		f, err := textfile.Open(file, "")
 		if err != nil {
 			return err
@@ -55,8 +59,11 @@ func (k *keyList) read(text io.Reader) error {
 		if strings.TrimSpace(line) == "" {
 			continue
 		}
-		if !utf8.ValidString(line) || strings.ContainsAny(line, "\r\x00") {
-			return fmt.Errorf(`line %d is not a line of UTF-8 text; write other bytes of a key as ls does, as in \xff`, number)
+		if strings.Contains(line, "\r") {
+			return fmt.Errorf("line %d has a carriage return in it; lines must end in LF or CRLF", number)
+		}
+		if !utf8.ValidString(line) || strings.Contains(line, "\x00") {
+			return fmt.Errorf(`line %d is not UTF-8 text; write other bytes of a key as ls does, as in \xff`, number)
 		}
 		k.all = append(k.all, line)
 		key, err := strconv.Unquote(`"` + strings.ReplaceAll(line, `"`, `\"`) + `"`)

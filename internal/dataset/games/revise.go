@@ -11,9 +11,6 @@ import (
 	"github.com/larderdb/larder/format/tensor"
 )
 
-// policyTolerance is how far from 1 a new policy's weights may sum, as when a game is appended.
-const policyTolerance = 0.001
-
 // Revise returns an error unless a position can replace another in a stored game. Both fit
 // the schema. It sets the scalar that counts the policy's moves.
 func (d Description) Revise(old, revised format.Sample) error {
@@ -53,26 +50,33 @@ func (d Description) checkPolicy(index, value tensor.Tensor, final bool) error {
 	switch err := errors.Join(indexErr, valueErr, sizeErr); {
 	case err != nil:
 		return err
-	case len(moves) != len(weights):
-		return fmt.Errorf("the policy has %d moves in %q, and %d weights in %q", len(moves), PolicyIndexField, len(weights), PolicyValueField)
 	case final:
 		return errors.New("a final position has no policy")
 	}
-	sum := 0.0
-	for i, move := range moves {
-		if int64(move) >= int64(size) {
-			return fmt.Errorf("move %d is outside the policy, which has %d", move, size)
-		}
-		if !(weights[i] >= 0) { // or NaN
-			return fmt.Errorf("move %d has the weight %v", move, weights[i])
-		}
-		sum += float64(weights[i])
+	sorted := slices.Sorted(slices.Values(moves))
+	if len(sorted) > 0 && int64(sorted[len(sorted)-1]) >= int64(size) {
+		return fmt.Errorf("move %d is outside the policy, which has %d", sorted[len(sorted)-1], size)
 	}
-	if len(slices.Compact(slices.Sorted(slices.Values(moves)))) < len(moves) {
+	if len(slices.Compact(sorted)) < len(moves) {
 		return errors.New("the policy lists a move twice")
 	}
-	if math.Abs(sum-1) > policyTolerance {
-		return fmt.Errorf("the policy sums to %v, not 1", sum)
+	return CheckPolicy("the policy", weights, moves)
+}
+
+// CheckPolicy returns an error unless the named weights are a distribution over the moves.
+func CheckPolicy(name string, weights []float32, moves []uint32) error {
+	if len(weights) != len(moves) {
+		return fmt.Errorf("unequal lengths: %s has %d weights for %d moves", name, len(weights), len(moves))
+	}
+	sum := 0.0
+	for i, w := range weights {
+		if !(w >= 0) { // NaN too
+			return fmt.Errorf("%s gives move index %d the weight %v", name, moves[i], w)
+		}
+		sum += float64(w)
+	}
+	if math.Abs(sum-1) > kzero.Tolerance {
+		return fmt.Errorf("%s sums to %.6g, not to 1 within %v", name, sum, kzero.Tolerance)
 	}
 	return nil
 }

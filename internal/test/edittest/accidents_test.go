@@ -233,7 +233,9 @@ func (w *world) excuse(keys []string) {
 	}
 }
 
-func (w *world) freeName() string { return filepath.Join(w.dir, fmt.Sprintf("file%d.bin", len(w.history))) }
+func (w *world) freeName() string {
+	return filepath.Join(w.dir, fmt.Sprintf("file%d.bin", len(w.history)))
+}
 
 func (w *world) copy(a, _ string) {
 	w.did("copy %s to %s", a, w.freeName())
