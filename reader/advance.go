@@ -61,8 +61,8 @@ func (s *source) advance(ctx context.Context) error {
 func (v *version) apply(ctx context.Context, listing *shards.Listing) (*version, error) {
 	s := v.source
 	var cached map[fileVersion]*summary
-	lazy := len(listing.Shards)-len(v.parts) > maxEager
-	if lazy {
+	added := len(listing.Shards) - len(v.parts)
+	if added > maxEager {
 		cached = s.loadSummaries(ctx)
 	}
 	parts := make([]part, len(listing.Shards))
@@ -100,8 +100,8 @@ func (v *version) apply(ctx context.Context, listing *shards.Listing) (*version,
 					missing[i] = err
 					return nil
 				}
-				// Only its summary is needed yet, and thousands of open stores take much memory.
-				if err == nil && lazy && old == nil && parts[i].summary.reopenable() {
+				// Only its summary is needed yet, and so many open stores would take much memory.
+				if err == nil && added > maxOpenedAhead && old == nil && parts[i].summary.reopenable() {
 					parts[i].shard.close()
 				}
 				return err

@@ -66,7 +66,7 @@ func newOutput(f format.Field, c Conversion) (o output, err error) {
 	case c.PadValue != 0 && !c.Pad:
 		return o, errors.New("PadValue needs Pad")
 	case c.Truncate && !c.Pad:
-		return o, errors.New("Truncate needs Pad")
+		return o, errors.New("only a padded field can be truncated: set Pad")
 	case !changesValues && !c.Pad && c.Shape == nil:
 		return o, nil
 	case f.DType.Size() == 0:

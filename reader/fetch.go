@@ -146,7 +146,7 @@ func (f *fetcher) close() {
 	f.releaseBefore(len(f.stops))
 }
 
-// maxOpenedAhead is the most shards that an epoch opens before it starts. More would not
+// maxOpenedAhead is the most shards that are kept open before they are read. More may not
 // fit in Linux's usual limit on mappings.
 const maxOpenedAhead = 16 << 10
 

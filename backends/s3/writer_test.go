@@ -2,6 +2,7 @@ package s3
 
 import (
 	"bytes"
+	"context"
 	"io/fs"
 	"log"
 	"net/http"
@@ -28,6 +29,15 @@ func TestMain(m *testing.M) {
 	if err := rt.RunOnMock(m); err != nil {
 		log.Fatal(err)
 	}
+}
+
+func list(ctx context.Context, url string) ([]store.Shard, error) {
+	list, _, err := shards.List(ctx, url, "")
+	return list, err
+}
+
+func openWriter(ctx context.Context, url string, mode kv.Mode, opts kv.WriteOptions, sharding store.Sharding) (store.Writer, error) {
+	return shards.OpenWriter(ctx, url, mode, shards.WriteOptions{WriteOptions: opts, Sharding: &sharding})
 }
 
 func TestEachFlushSealsOneShard(t *testing.T) {
@@ -98,7 +108,7 @@ func TestAppendFetchesOnlyShardsThatMayHaveTheKey(t *testing.T) {
 	}
 	require.NoError(t, w.Close())
 	w = rt.Writer(t, url, "w")
-	require.NoError(t, remove(t.Context(), "s3://bucket/"+mock.Keys()[0]))
+	require.NoError(t, driver{}.Remove(t.Context(), "s3://bucket/"+mock.Keys()[0]))
 	require.NoError(t, w.WriteBatch([]kv.Record{rt.Record(400)}))
 	require.Zero(t, rt.CacheBytes())
 	require.ErrorIs(t, w.WriteBatch([]kv.Record{rt.Record(399)}), kv.ErrKeyExists)
