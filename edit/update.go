@@ -15,6 +15,7 @@ import (
 	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/format/tensor"
 	"github.com/larderdb/larder/internal/dataset/record"
+	"github.com/larderdb/larder/internal/files/table"
 	"github.com/larderdb/larder/internal/store"
 	"github.com/larderdb/larder/kv"
 	"github.com/larderdb/larder/reader"
@@ -213,7 +214,7 @@ func overlay(schema format.Schema, old, fields format.Sample) (format.Sample, er
 		}
 		sample[name] = t
 		// A value that is given is no null.
-		if mask := (format.Field{Name: name + ".valid", DType: tensor.Bool}); slices.ContainsFunc(schema, mask.Equal) {
+		if mask := (format.Field{Name: name + table.MaskSuffix, DType: tensor.Bool}); slices.ContainsFunc(schema, mask.Equal) {
 			if _, given := fields[mask.Name]; !given {
 				sample[mask.Name] = tensor.Scalar(true)
 			}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/format/tensor"
+	"github.com/larderdb/larder/internal/files/table"
 )
 
 // Filter tells which records of one schema meet all of some conditions. It is
@@ -39,7 +40,7 @@ func NewFilter(schema format.Schema, conditions ...Condition) (*Filter, error) {
 			return nil, fmt.Errorf("condition %.200q: %w", c, err)
 		}
 		f.tests = append(f.tests, test)
-		valid := format.Field{Name: c.Field + ".valid", DType: tensor.Bool}
+		valid := format.Field{Name: c.Field + table.MaskSuffix, DType: tensor.Bool}
 		if !test.dtype.IsFloat() && slices.ContainsFunc(schema, valid.Equal) {
 			f.tests = append(f.tests, fieldTest{valid.Name, tensor.Bool, func(b []byte) bool { return b[0] != 0 }})
 		}

@@ -11,7 +11,7 @@ import (
 )
 
 // release is the number of this release, which the Python package shares.
-const release = "1.0.0"
+const release = "1.1.0"
 
 // version returns the release, what it was built from, and the optional parts that are built in.
 func version() string {

@@ -14,7 +14,6 @@ import (
 	"github.com/larderdb/larder/format/npy"
 	"github.com/larderdb/larder/format/tensor"
 	"github.com/larderdb/larder/internal/files/arrayio"
-	"github.com/larderdb/larder/internal/files/records"
 	"github.com/larderdb/larder/internal/files/saveopts"
 	"github.com/larderdb/larder/internal/files/table"
 	"github.com/larderdb/larder/kv"
@@ -91,8 +90,8 @@ func (w *writer) begin(src format.Source, first []tensor.Tensor) error {
 	for at, f := range schema {
 		masks[at] = -1
 		// Only a scalar comes back in its own shape from a file that is not there.
-		scalar := !f.IsOpen() && len(f.Shape) == 0 && !strings.HasSuffix(f.Name, records.ValidSuffix)
-		if i := schema.Index(f.Name + records.ValidSuffix); scalar && i >= 0 && schema[i].DType == tensor.Bool && len(schema[i].Shape) == 0 {
+		scalar := !f.IsOpen() && len(f.Shape) == 0 && !strings.HasSuffix(f.Name, table.MaskSuffix)
+		if i := schema.Index(f.Name + table.MaskSuffix); scalar && i >= 0 && schema[i].DType == tensor.Bool && len(schema[i].Shape) == 0 {
 			masks[at], isMask[i] = i, true
 		}
 	}

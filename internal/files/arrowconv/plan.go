@@ -14,6 +14,7 @@ import (
 	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/format/tensor"
 	"github.com/larderdb/larder/internal/files/nested"
+	"github.com/larderdb/larder/internal/files/table"
 	"github.com/larderdb/larder/kv"
 )
 
@@ -126,10 +127,10 @@ func (l leaf) structLeaves(out []leaf, t *arrow.StructType, declared arrow.Field
 		child.either = hasBytes && hasPath && t.NumFields() == 2 && len(l.lists) == 0
 		out = child.namedLeaves(out, member.Name, member.Type, other.Field(i))
 	}
-	if _, taken := t.FieldIdx(nested.MaskSuffix[1:]); taken || t.NumFields() == 0 {
+	if _, taken := t.FieldIdx(table.MaskSuffix[1:]); taken || t.NumFields() == 0 {
 		return out
 	}
-	l.Name += nested.MaskSuffix
+	l.Name += table.MaskSuffix
 	l.Path = append(slices.Clip(l.Path), nested.Presence)
 	l.DType, l.stored, l.values, l.either = tensor.Bool, tensor.Bool, t, false
 	l.Shape = slices.Repeat([]int{format.Ragged}, len(l.lists))

@@ -18,11 +18,10 @@ import (
 
 	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/format/tensor"
+	"github.com/larderdb/larder/internal/files/table"
 )
 
 const (
-	// MaskSuffix ends the name of the field that is false where another is null.
-	MaskSuffix    = ".valid"
 	lengthsSuffix = ".lengths"
 	// keyPrefix starts the metadata that holds a column's Path. The entry is also the
 	// proof that the fields named like companions are companions.
@@ -106,9 +105,9 @@ func (c *Column) merged() int {
 // maskName returns FIELD.valid for the outermost mask, if its rank tells its depth.
 func (c *Column) maskName(depth int) string {
 	if depth == c.Nulls[0] && (!c.Uneven || depth < 2) {
-		return c.Name + MaskSuffix
+		return c.Name + table.MaskSuffix
 	}
-	return c.Name + MaskSuffix + strconv.Itoa(depth)
+	return c.Name + table.MaskSuffix + strconv.Itoa(depth)
 }
 
 func (c *Column) lengthsName(depth int) string {
@@ -199,7 +198,7 @@ func gather(schema format.Schema, metadata map[string]string, byName bool) []*Co
 // Owner returns the field of which name would be a companion.
 func Owner(name string) (string, bool) {
 	stem := strings.TrimRight(name, "0123456789")
-	if owner, ok := strings.CutSuffix(stem, MaskSuffix); ok {
+	if owner, ok := strings.CutSuffix(stem, table.MaskSuffix); ok {
 		return owner, true
 	}
 	return strings.CutSuffix(stem, lengthsSuffix)
@@ -224,7 +223,7 @@ func (c *Column) adopt(companions format.Schema) bool {
 		if strings.HasPrefix(f.Name, c.Name+lengthsSuffix) {
 			whole.Uneven = true
 			whole.Shape = slices.Concat([]int{format.Ragged}, whole.Shape)
-		} else if depth, err := strconv.Atoi(strings.TrimPrefix(f.Name, c.Name+MaskSuffix)); err == nil {
+		} else if depth, err := strconv.Atoi(strings.TrimPrefix(f.Name, c.Name+table.MaskSuffix)); err == nil {
 			whole.AddNulls(depth)
 		} else {
 			whole.AddNulls(len(f.Shape))
@@ -248,7 +247,7 @@ func (c *Column) CheckNulls(masks bool) error {
 		return nil // the nulls become empty lists
 	}
 	return fmt.Errorf("%s: field %.80q is null or missing, and %v has no value for that; --nulls mask stores 0 there, and false in the bool field %.80q; or leave it out with --fields",
-		c.FirstNull, c.Name, c.DType, c.Name+MaskSuffix)
+		c.FirstNull, c.Name, c.DType, c.Name+table.MaskSuffix)
 }
 
 // Notes says what became of the nulls and the uneven lists of surveyed columns.

@@ -18,9 +18,6 @@ import (
 	"github.com/larderdb/larder/internal/files/table"
 )
 
-// ValidSuffix ends the name of the bool field that tells which records have a value.
-const ValidSuffix = ".valid"
-
 // Options are the ReadOptions of these formats.
 type Options struct {
 	Fields    []string
@@ -33,7 +30,7 @@ type Options struct {
 // what comes before a dot in its name.
 func (o Options) Wants(name string) bool {
 	return len(o.Fields) == 0 || slices.ContainsFunc(o.Fields, func(wanted string) bool {
-		return strings.HasPrefix(name+ValidSuffix+".", wanted+".")
+		return strings.HasPrefix(name+table.MaskSuffix+".", wanted+".")
 	})
 }
 
@@ -120,7 +117,7 @@ func (s *source) add(c column, opts Options) error {
 	}
 	missing := s.Records - c.Present
 	if missing > 0 || c.Masked {
-		c.mask = c.Name + ValidSuffix
+		c.mask = c.Name + table.MaskSuffix
 		c.Field, c.absent = allowAbsence(c.Field)
 	}
 	s.schema = append(s.schema, c.Field)

@@ -157,3 +157,6 @@ func CheckNesting(f format.Field, t tensor.Tensor) error {
 	}
 	return nil
 }
+
+// MaskSuffix ends the name of the bool field that is false where another field is null.
+const MaskSuffix = ".valid"

@@ -7,6 +7,7 @@ import (
 	"github.com/larderdb/larder/cmd/larder/internal/stream"
 	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/internal/files/nested"
+	"github.com/larderdb/larder/internal/files/table"
 )
 
 // findMasks looks at the fields that are only named like a field's mask or lengths, as a
@@ -31,7 +32,7 @@ func (e *export) findMasks(ctx context.Context, schema format.Schema) error {
 			}
 			hides, err := cell.HidesValues()
 			if hides {
-				e.notef("%q has values where %q is false, so the two are written as they are, and not as nulls", c.Name, c.Name+nested.MaskSuffix)
+				e.notef("%q has values where %q is false, so the two are written as they are, and not as nulls", c.Name, c.Name+table.MaskSuffix)
 			}
 			return hides || err != nil
 		})
@@ -46,7 +47,7 @@ func (e *export) noteLostMasks(schema format.Schema, names []string) {
 	}
 	var masks []string
 	for _, name := range names {
-		masks = append(masks, name+nested.MaskSuffix)
+		masks = append(masks, name+table.MaskSuffix)
 	}
 	lost := slices.DeleteFunc(stream.Subset(schema, masks).Names(), func(name string) bool { return slices.Contains(names, name) })
 	if len(lost) > 0 {

@@ -13,6 +13,7 @@ import (
 	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/format/tensor"
 	"github.com/larderdb/larder/internal/files/nested"
+	"github.com/larderdb/larder/internal/files/table"
 )
 
 // nullPartition is the value by which Hive and Spark name the folder of nulls.
@@ -54,7 +55,7 @@ func expandFolder(ctx context.Context, dir string, opts *ImportOptions) (inputs 
 			if err := c.CheckNulls(opts.Read.MaskNulls); err != nil {
 				return nil, err
 			}
-			opts.notef("%s: %q is null in the folder %s, with false in the bool field %q", dir, name, c.FirstNull, name+nested.MaskSuffix)
+			opts.notef("%s: %q is null in the folder %s, with false in the bool field %q", dir, name, c.FirstNull, name+table.MaskSuffix)
 		}
 	}
 	return inputs, nil

@@ -17,6 +17,7 @@ import (
 	"github.com/larderdb/larder/internal/dataset/episodes"
 	"github.com/larderdb/larder/internal/dataset/games"
 	"github.com/larderdb/larder/internal/files/arrowconv"
+	"github.com/larderdb/larder/internal/files/table"
 	"github.com/larderdb/larder/internal/sys/printable"
 	"github.com/larderdb/larder/reader"
 )
@@ -52,7 +53,7 @@ func NewLegend(ds reader.Source) *Legend {
 		l.classes["label"] = listed
 	}
 	for _, f := range l.Schema {
-		if masked, ok := strings.CutSuffix(f.Name, ".valid"); ok && f.DType == tensor.Bool && len(f.Shape) == 0 {
+		if masked, ok := strings.CutSuffix(f.Name, table.MaskSuffix); ok && f.DType == tensor.Bool && len(f.Shape) == 0 {
 			l.masks[masked] = f.Name
 		}
 	}
@@ -79,7 +80,7 @@ func (l *Legend) Shown() (names []string) {
 		has[f.Name] = true
 	}
 	for _, f := range l.Schema {
-		masked := strings.TrimSuffix(f.Name, ".valid")
+		masked := strings.TrimSuffix(f.Name, table.MaskSuffix)
 		isMask := l.masks[masked] == f.Name && has[masked]
 		if !isMask && (l.Kind == episodes.Plain || f.Name != l.Kind.HeaderField().Name) {
 			names = append(names, f.Name)

@@ -8,7 +8,7 @@ import (
 
 	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/format/tensor"
-	"github.com/larderdb/larder/internal/files/nested"
+	"github.com/larderdb/larder/internal/files/table"
 	"github.com/larderdb/larder/reader"
 )
 
@@ -98,7 +98,7 @@ func keyOf(sample format.Sample, name string) (string, error) {
 	if len(t.Shape()) > 0 || !t.DType().IsVariable() && !t.DType().IsInteger() {
 		return "", fmt.Errorf("--key: field %q is not one string or integer", name)
 	}
-	valid, masked := sample[name+nested.MaskSuffix]
+	valid, masked := sample[name+table.MaskSuffix]
 	if key := keyText(t); key != "" && (!masked || !valid.Equal(tensor.Scalar(false))) {
 		return key, nil
 	}

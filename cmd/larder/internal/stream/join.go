@@ -10,6 +10,7 @@ import (
 
 	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/internal/files/nested"
+	"github.com/larderdb/larder/internal/files/table"
 )
 
 // Part is one of several sources that make up a dataset.
@@ -65,7 +66,7 @@ func Join(parts []Part) (Joined, error) {
 	for i, r := range runs {
 		field := r.parts[0].KeyField
 		repeats := func(name string) bool {
-			return hasKeyField && field != "" && (name == field || name == field+nested.MaskSuffix)
+			return hasKeyField && field != "" && (name == field || name == field+table.MaskSuffix)
 		}
 		j.schema = append(j.schema, slices.DeleteFunc(slices.Clone(r.schema), func(f format.Field) bool { return repeats(f.Name) })...)
 		j.columns = append(j.columns, slices.DeleteFunc(slices.Clone(r.columns), func(c *nested.Column) bool { return repeats(c.Name) })...)
