@@ -262,7 +262,12 @@ func (w *writer) commit() error {
 		txn.Spans = slices.Insert(txn.Spans, i, span)
 		txn.Entries = w.tally.entries()
 	}
-	err := w.call(func() error { return w.engine.Commit(txn) })
+	err := w.call(func() error {
+		if err := w.checkPlace(); err != nil {
+			return err // the engine may write to what has taken the path
+		}
+		return w.engine.Commit(txn)
+	})
 	if cap(txn.Data)/4 > w.bufferSize {
 		txn.Data = nil // a huge batch does not pin its memory
 	}
@@ -294,13 +299,28 @@ func (w *writer) flush() error {
 	if err := w.commit(); err != nil {
 		return err
 	}
-	return w.call(func() error {
-		now, err := os.Stat(w.place)
-		if errors.Is(err, fs.ErrNotExist) || err == nil && !os.SameFile(w.file, now) {
-			return store.ErrGone
-		}
-		return err
-	})
+	return w.call(w.checkPlace)
+}
+
+// checkPlace returns store.ErrGone if the writer's path no longer leads to its store.
+func (w *writer) checkPlace() error {
+	if w.file == nil {
+		return nil // it is still being opened
+	}
+	now, err := os.Stat(w.place)
+	if errors.Is(err, fs.ErrNotExist) || err == nil && !os.SameFile(w.file, now) {
+		return store.ErrGone
+	}
+	return err
+}
+
+// closeEngine abandons an engine whose directory has gone. Closing Badger makes files by
+// name: it would put them in another store, or retry for ever.
+func (w *writer) closeEngine() error {
+	if w.file.IsDir() && errors.Is(w.checkPlace(), store.ErrGone) {
+		return nil
+	}
+	return w.engine.Close()
 }
 
 func (w *writer) Close() error {
@@ -313,7 +333,7 @@ func (w *writer) Close() error {
 	if err == nil {
 		err = w.flush()
 	}
-	if closeErr := guard(w.info.Path, nil, w.engine.Close); closeErr != nil {
+	if closeErr := guard(w.info.Path, nil, w.closeEngine); closeErr != nil {
 		err = errors.Join(err, fmt.Errorf("%s: %w", w.info.Path, closeErr))
 	}
 	w.engine, w.txn, w.pending, w.keys = nil, Txn{}, nil, filter{}
