@@ -106,7 +106,7 @@ func (c *compaction) round(ctx context.Context, t *turn, records *reader.Dataset
 	if c.known == nil {
 		c.start(t, records.Len())
 	}
-	_ = records.Close() // each shard is opened in turn, so that few are mapped
+	t.release() // each shard is opened in turn, so that few are mapped
 
 	groups, err := c.plan(ctx, t, layout != nil)
 	if err != nil {

@@ -29,12 +29,12 @@ func compact(t testing.TB, path string, options ...edit.Option) edit.Result {
 func TestCompactMergesShardsOfDifferentEncodings(t *testing.T) {
 	dir := t.TempDir()
 	roll(t, dir, "a", 0, 100, writer.Level(1), writer.Metadata(map[string]string{"by": "a", "a": "1"}))
-	roll(t, dir, "b", 0, 30)
+	roll(t, dir, "b", 0, 200)
 	roll(t, dir, "c", 0, 100, writer.Codec("values", "delta+zstd"), writer.Metadata(map[string]string{"by": "c"}))
 	before, names := content(t, dir), shardNames(t, dir)
 
 	result := compact(t, dir)
-	assert.Equal(t, 230, result.Records)
+	assert.Equal(t, 400, result.Records)
 	assert.Len(t, result.Retired, len(names))
 	require.Len(t, result.Made, 1)
 	assert.Equal(t, []string{filepath.Base(result.Made[0])}, visibleFiles(t, dir))
@@ -42,6 +42,13 @@ func TestCompactMergesShardsOfDifferentEncodings(t *testing.T) {
 	assert.Equal(t, map[string]string{"by": "c", "a": "1"}, open(t, dir).Metadata())
 	assert.Zero(t, compact(t, dir))
 
+	ledgers, err := filepath.Glob(filepath.Join(dir, ledger.Dir, "*"))
+	require.NoError(t, err)
+	for _, path := range ledgers {
+		data, err := os.ReadFile(path)
+		require.NoError(t, err)
+		assert.Less(t, len(data), 300, "the ledger stays small")
+	}
 	require.NoError(t, os.RemoveAll(filepath.Join(dir, ledger.Dir)))
 	assert.Equal(t, before, content(t, dir), "a finished folder needs no ledger")
 }

@@ -81,6 +81,14 @@ type turn struct {
 	single bool
 	shards []shard
 	result *Result
+	// records is nil once it has been released.
+	records *reader.Dataset
+}
+
+// release lets go of the turn's reader, with all that it has mapped and remembers of the shards.
+func (t *turn) release() {
+	_ = t.records.Close() // it was only read
+	t.records = nil
 }
 
 // takeTurn waits until no other edit is at work on a dataset, and calls work. The reader
@@ -115,13 +123,12 @@ func takeTurn(ctx context.Context, path string, c *config, result *Result, work 
 	if c.dryRun {
 		options = append(options, reader.ReadOnly())
 	}
-	records, err := reader.OpenContext(ctx, path, options...)
-	if err != nil {
+	if t.records, err = reader.OpenContext(ctx, path, options...); err != nil {
 		return err
 	}
-	defer records.Close()
-	t.shards = survey(listing, records)
-	return work(t, records)
+	defer t.release()
+	t.shards = survey(listing, t.records)
+	return work(t, t.records)
 }
 
 // survey returns the shards that both a listing and a reader have.

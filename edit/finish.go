@@ -20,6 +20,8 @@ const (
 	// removeAtOnce is how many inputs share one sync of the folder. Each may need a lock,
 	// and so a descriptor.
 	removeAtOnce = 128
+	// largeEdit is the number of inputs from which a ledger that lists them is not small.
+	largeEdit = 20
 	// writerLook is ample time for a writer that starts to open its last shard, find that
 	// an edit has claimed it, and let it go.
 	writerLook = 5 * time.Second
@@ -73,12 +75,22 @@ func (d *folder) finish(ctx context.Context, l *lease, left []shards.Entry) erro
 	for _, e := range left {
 		listed[e.Name] = e
 	}
-	for inputs := range slices.Chunk(l.current().Edit.Inputs, removeAtOnce) {
-		if err := d.retire(ctx, inputs, listed); err != nil {
+	inputs := l.current().Edit.Inputs
+	for some := range slices.Chunk(inputs, removeAtOnce) {
+		if err := d.retire(ctx, some, listed); err != nil {
 			return err
 		}
 	}
-	return l.step(ctx, ledger.Ledger.Finish)
+	if err := l.step(ctx, ledger.Ledger.Finish); err != nil || len(inputs) < largeEdit {
+		return err
+	}
+	// The files that list the inputs would stay until later edits had pushed them out.
+	for range shards.KeptLedgers - 1 {
+		if l.step(ctx, ledger.Ledger.Renew) != nil {
+			break // the edit is complete all the same
+		}
+	}
+	return nil
 }
 
 // retire removes inputs, or renames their successors over them.

@@ -49,7 +49,7 @@ func (t *turn) prune(ctx context.Context, records *reader.Dataset) error {
 			return err
 		}
 	}
-	_ = records.Close() // or the disk would not get back the space of what it has mapped
+	t.release() // or the disk would not get back the space of what it has mapped
 	replacements, err := t.chooseRemovals(ctx, candidates, ages.protected)
 	if err != nil {
 		return err

@@ -150,10 +150,11 @@ type rewriter func(ctx context.Context, t *turn, sel *selector, write bool) (rep
 // rewrite replaces, in one step, each shard in which a rewriter finds something to change.
 func rewrite(ctx context.Context, path string, c *config, each rewriter) (result Result, err error) {
 	err = takeTurn(ctx, path, c, &result, func(t *turn, records *reader.Dataset) error {
-		_ = records.Close() // each shard is opened in turn, so that few are mapped
+		total := int64(records.Len())
+		t.release() // each shard is opened in turn, so that few are mapped
 		var replacements, left []replacement
 		for _, s := range t.shards {
-			t.progress(int64(s.start), int64(records.Len()))
+			t.progress(int64(s.start), total)
 			free, err := t.unheld(ctx, s)
 			if err != nil {
 				return err

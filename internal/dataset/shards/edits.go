@@ -10,6 +10,9 @@ import (
 	"github.com/larderdb/larder/internal/sys/vfs"
 )
 
+// KeptLedgers is how many of the ledger's files stay.
+const KeptLedgers = keptLedgers
+
 // Series returns what a shard's name shares with those of its writer's other shards: the
 // writer's name, also for an edit's output, or else the stem.
 func (e Entry) Series() string {
