@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/larderdb/larder/internal/store"
+	"github.com/larderdb/larder/internal/sys/vfs"
 	"github.com/larderdb/larder/kv"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -170,8 +171,8 @@ func testReadOnlyFolder(t *testing.T, s *Subject) {
 }
 
 func testInterruptedCreation(t *testing.T, s *Subject) {
-	require.NoError(t, os.Mkdir(s.Path+".tmp-new", 0o777))
-	require.NoError(t, os.WriteFile(filepath.Join(s.Path+".tmp-new", "MANIFEST"), []byte("half"), 0o666))
+	require.NoError(t, os.Mkdir(s.Path+vfs.DraftSuffix, 0o777))
+	require.NoError(t, os.WriteFile(filepath.Join(s.Path+vfs.DraftSuffix, "MANIFEST"), []byte("half"), 0o666))
 	require.NoError(t, os.Mkdir(s.Path, 0o777))
 	s.Write(true).RequireIntact()
 	entries, err := os.ReadDir(filepath.Dir(s.Path))
