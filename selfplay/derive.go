@@ -226,7 +226,7 @@ func (d *deriver) checkPosition(p *Position) error {
 	if d.copying && len(p.Policy) == len(p.Moves) && (len(p.Policy) == 0 || slices.ContainsFunc(p.Policy, isNaN)) {
 		return nil
 	}
-	if err := checkPolicy("the policy", p.Policy, p.Moves); err != nil || d.copying {
+	if err := games.CheckPolicy("the policy", p.Policy, p.Moves); err != nil || d.copying {
 		return err
 	}
 	if p.Move >= 0 && d.listed[p.Move] != d.stamp {
@@ -235,7 +235,7 @@ func (d *deriver) checkPosition(p *Position) error {
 	if len(p.NetPolicy) == 0 {
 		return nil
 	}
-	return checkPolicy("the network's policy", p.NetPolicy, p.Moves)
+	return games.CheckPolicy("the network's policy", p.NetPolicy, p.Moves)
 }
 
 func (d *deriver) checkMoves(moves []uint32) error {
@@ -252,23 +252,6 @@ func (d *deriver) checkMoves(moves []uint32) error {
 			return fmt.Errorf("move index %d is listed twice", move)
 		}
 		listed[move] = stamp
-	}
-	return nil
-}
-
-func checkPolicy(name string, weights []float32, moves []uint32) error {
-	if len(weights) != len(moves) {
-		return fmt.Errorf("unequal lengths: %s has %d weights for %d moves", name, len(weights), len(moves))
-	}
-	sum := 0.0
-	for i, w := range weights {
-		if !(w >= 0) { // NaN too
-			return fmt.Errorf("%s gives move index %d the weight %v", name, moves[i], w)
-		}
-		sum += float64(w)
-	}
-	if math.Abs(sum-1) > kzero.Tolerance {
-		return fmt.Errorf("%s sums to %.6g, not to 1 within %v", name, sum, kzero.Tolerance)
 	}
 	return nil
 }

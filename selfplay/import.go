@@ -122,8 +122,8 @@ func (s *kzeroSource) Notes() []string {
 	if s.floats == nil {
 		return nil
 	}
-	return []string{fmt.Sprintf("%s has TrueZero's float layout of 2023, whatever its .json says, so its games become replay episodes with "+
-		"their values as they are; final_v is the game's result only in a final position", s.first)}
+	return []string{"it has TrueZero's float layout of 2023, whatever its .json says, so its games become replay episodes with "+
+		"their values as they are; final_v is the game's result only in a final position"}
 }
 
 func (s *kzeroSource) Next() (string, format.Sample, error) {
