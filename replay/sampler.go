@@ -244,14 +244,6 @@ func (s *Sampler) adopt(ctx context.Context, v *view, w *window) error {
 	return nil
 }
 
-// Reseed makes the following draws those of a new Sampler with this Seed. With a
-// [Batch].Seed it goes back to just after that batch, but returns no credit.
-func (s *Sampler) Reseed(seed uint64) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.random = generator(seed)
-}
-
 // Resize changes the Window from the next batch on.
 func (s *Sampler) Resize(window int) error { return s.change(Changes{Window: &window}) }
 

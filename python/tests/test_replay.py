@@ -130,23 +130,6 @@ def test_priorities(folder: Path) -> None:
     assert next(sampler).weights.min() == 0.25
 
 
-def test_drawing_ahead_changes_no_batch(tmp_path: Path) -> None:
-    append(tmp_path, range(5))
-    episodes = replay.open(tmp_path)
-    # A sampler with a reuse limit does not draw ahead.
-    ahead, exact = episodes.sampler(3), episodes.sampler(3, max_reuse=1e9)
-    for turn in range(6):
-        for _ in range(4 + turn):
-            assert_same(next(ahead), next(exact))
-        if turn % 3 == 0:
-            append(tmp_path, range(5 + turn, 6 + turn))
-            episodes.refresh()
-        elif turn % 3 == 1:
-            ahead.resize(4 * turn), exact.resize(4 * turn)
-        else:
-            assert ahead.state_dict()["random"] == exact.state_dict()["random"]
-
-
 def test_the_reuse_limit_waits_for_an_actor(tmp_path: Path) -> None:
     episodes = replay.open(tmp_path)
     with pytest.raises(replay.EmptyError):

@@ -21,12 +21,15 @@ func init() {
 	raises("larder.replay.EmptyError", replay.ErrEmpty)
 	method("replay.sampler", newEpisodeSampler)
 	method("selfplay.sampler", newGameSampler)
-	method("sampler.next", nextBatches)
+	method("sampler.next", nextBatch)
 	method("sampler.state", func(c *call, s *sampler, _ none) (any, error) { return s.State(c.ctx) })
-	method("sampler.update", func(c *call, s *sampler, _ none) (any, error) { return nil, s.update(c) })
-	method("sampler.reseed", func(_ *call, s *sampler, args struct{ Seed uint64 }) (any, error) {
-		s.Reseed(args.Seed)
-		return nil, nil
+	method("sampler.update", func(c *call, s *sampler, _ none) (any, error) {
+		ids, idsErr := tensor.Values[int64](c.array("ids"))
+		priorities, err := tensor.Values[float64](c.array("priorities"))
+		if err = cmp.Or(idsErr, err); err != nil {
+			return nil, err
+		}
+		return nil, s.UpdatePriorities(ids, priorities)
 	})
 	method("sampler.change", func(_ *call, s *sampler, changes replay.Changes) (any, error) {
 		switch {
@@ -63,43 +66,14 @@ type samplerSettings struct {
 	CatchUp                       bool `json:"catch_up"`
 }
 
-// update applies the call's priorities, if it has any.
-func (s *sampler) update(c *call) error {
-	if len(c.received) == 0 {
-		return nil
-	}
-	ids, idsErr := tensor.Values[int64](c.array("ids"))
-	priorities, err := tensor.Values[float64](c.array("priorities"))
-	if err = cmp.Or(idsErr, err); err != nil {
-		return err
-	}
-	return s.UpdatePriorities(ids, priorities)
-}
-
-// nextBatches applies the call's priorities, and sends a batch and perhaps some more, to
-// spread the cost of a call. It returns the seed that follows each, and none if the
-// sampler must wait.
-func nextBatches(c *call, s *sampler, args struct{ More int }) (any, error) {
+// nextBatch returns the seed that follows the batch, or null if the sampler must wait.
+func nextBatch(c *call, s *sampler, _ none) (any, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if err := s.update(c); err != nil {
-		return nil, err
-	}
 	if lacking, err := s.Lacking(c.ctx); lacking > 0 || err != nil {
 		return nil, err
 	}
-	var seeds []uint64
-	for len(seeds) == 0 || len(seeds) <= args.More && c.used < replyBytes {
-		seed, err := s.send(c)
-		if err != nil && len(seeds) == 0 {
-			return nil, err
-		} else if err != nil {
-			break // the batches before it are due, and the next call meets the error again
-		}
-		seeds = append(seeds, seed)
-		c.endPart()
-	}
-	return seeds, nil
+	return s.send(c)
 }
 
 func newEpisodeSampler(c *call, d *replay.Dataset, args struct {

@@ -57,7 +57,6 @@ class Episodes:
         self.path = path
         """The absolute path, or the URL."""
         self._handle: Handle | None = handle
-        self._version = 0
 
     def _in_engine(self) -> Handle:
         if (handle := self._handle) is None:
@@ -90,10 +89,7 @@ class Episodes:
 
     def refresh(self) -> int:
         """Take in new episodes, drop pruned shards, and return how many steps are new. Samplers follow."""
-        try:
-            return int(self._in_engine().call("replay.refresh").value)
-        finally:
-            self._version += 1
+        return int(self._in_engine().call("replay.refresh").value)
 
     def wait(self, count: int, timeout: float | None = None) -> None:
         """Refresh until `count` more steps have come, or raise `TimeoutError` after `timeout` seconds."""
@@ -181,7 +177,6 @@ class Episodes:
     def close(self) -> None:
         """Let go of the files. It is safe to call twice."""
         handle, self._handle = self._handle, None
-        self._version += 1
         if handle and handle.is_live:
             handle.call("close")
 

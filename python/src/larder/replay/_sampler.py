@@ -1,25 +1,17 @@
 """Draws batches in the engine."""
 
-import math
-from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
 
-from larder._engine import Handle
+from larder._engine import Handle, Reply
 from larder._errors import EngineError, Error
 from larder._spans import Array
 from larder._state import whole
 from larder.replay._options import Generations, finite, first_and_last
 from larder.replay._waiting import polls
-
-# The most batches that are drawn ahead of the one that is asked for. The engine sends fewer unless they are small.
-_MAX_AHEAD = 15
-
-Parts = Sequence[tuple[dict[str, Any], dict[str, Array]]]
-"""A batch's fields and arrays, after those of its next steps if it has any."""
 
 
 class EmptyError(Error):
@@ -80,10 +72,6 @@ class Source(Protocol):
 
     def refresh(self) -> int: ...
 
-    @property
-    def _version(self) -> object:
-        """Changes at each refresh."""
-
     def _in_engine(self) -> Handle: ...
 
 
@@ -98,12 +86,6 @@ class EngineSampler:
         self._changes: dict[str, Any] = {}
         self._handle: Handle | None = None
         self._has_history = False  # It has priorities or credit that only its engine knows.
-        # A call costs as much as a few hundred samples. So a sampler whose draws follow from its seed alone draws
-        # ahead, for as long as its source has this version, and one with priorities sends updates with its next call.
-        self._ahead: deque[tuple[int, Parts]] = deque()
-        self._version: object = None
-        self._more = 0
-        self._updates: deque[dict[str, Array]] = deque()
 
     def _in_engine(self) -> Handle:
         """Return the engine's sampler, and make it if this process has none."""
@@ -121,56 +103,22 @@ class EngineSampler:
         for name, value in self._changes.items():
             handle.call("sampler.change", {name: value})
         self._handle = handle
-        self._ahead.clear()
         return handle
 
-    def _caught_up(self) -> Handle:
-        """Return the engine's sampler, once it stands where this one does."""
-        handle = self._in_engine()
-        if self._ahead:
-            handle.call("sampler.reseed", {"seed": self._seed})
-            self._ahead.clear()
-        while update := self._take_update():
-            handle.call("sampler.update", None, update)
-        return handle
+    def _draw_in_engine(self, timeout: float | None) -> Reply:
+        reply = self._in_engine().call("sampler.next")
+        if reply.value is None:
+            reply = self._wait(self._timeout if timeout is None else timeout)
+        self._seed = reply.value
+        self._has_history = bool(self._args["priorities"] or self._args["max_reuse"])
+        return reply
 
-    def _take_update(self) -> dict[str, Array] | None:
-        try:
-            return self._updates.popleft()
-        except IndexError:
-            return None
-
-    def _draw_in_engine(self, timeout: float | None) -> Parts:
-        if (version := self._source._version) != self._version:
-            self._caught_up()
-            self._version, self._more = version, 0
-        try:
-            self._seed, parts = self._ahead.popleft()
-        except IndexError:
-            return self._ask() or self._wait(self._timeout if timeout is None else timeout)
-        return parts
-
-    def _ask(self) -> Parts | None:
-        """Return a new batch, or None if the sampler must wait."""
-        args = {"more": self._more} if self._more else None
-        reply = self._in_engine().call("sampler.next", args, self._take_update())
-        if not reply.value:
-            return None
-        each = len(reply.parts) // len(reply.value)
-        batches = [(seed, reply.parts[i * each : (i + 1) * each]) for i, seed in enumerate(reply.value)]
-        (self._seed, parts), *ahead = batches
-        self._ahead.extend(ahead)
-        if self._args["priorities"] or self._args["max_reuse"]:
-            self._has_history = True
-        else:
-            self._more = min(self._more + 1, _MAX_AHEAD)
-        return parts
-
-    def _wait(self, timeout: float | None) -> Parts:
+    def _wait(self, timeout: float | None) -> Reply:
         for _ in polls(self._source.path, timeout):
             self._source.refresh()
-            if parts := self._ask():
-                return parts
+            reply = self._in_engine().call("sampler.next")
+            if reply.value is not None:
+                return reply
         raise TimeoutError(f"too few new steps came to {self._source.path!r} in {timeout} seconds for max_reuse")
 
     def update_priorities(self, ids: Any, priorities: Any) -> None:
@@ -182,12 +130,8 @@ class EngineSampler:
         ids, priorities = _flat(ids), _flat(priorities)
         if ids.size and ids.dtype not in (np.int64, np.uint64):
             raise TypeError(f"ids must be 64-bit integers, as in batch.ids, not {ids.dtype}")
-        update = {"ids": ids.astype(np.int64), "priorities": (priorities := priorities.astype(np.float64))}
-        sound = ids.size == priorities.size > 0 and priorities.min() >= 0 and priorities.max() < math.inf
-        if sound and self._has_history and self._args["priorities"] and not self._updates:
-            self._updates.append(update)
-        else:  # The engine says what is wrong.
-            self._caught_up().call("sampler.update", None, update)
+        arrays = {"ids": ids.astype(np.int64, copy=False), "priorities": priorities.astype(np.float64, copy=False)}
+        self._in_engine().call("sampler.update", None, arrays)
         self._has_history = True
 
     def resize(self, window: int) -> None:
@@ -203,7 +147,7 @@ class EngineSampler:
         self._change("beta", finite("beta", beta))
 
     def _change(self, name: str, value: Any) -> None:
-        self._caught_up().call("sampler.change", {name: value})
+        self._in_engine().call("sampler.change", {name: value})
         self._changes[name] = value
 
     def state_dict(self) -> dict[str, Any]:
@@ -211,7 +155,7 @@ class EngineSampler:
 
         It has the draws' state, the window, the priorities, the credit, and what was changed by this sampler's methods.
         """
-        state: dict[str, Any] = self._caught_up().call("sampler.state").value
+        state: dict[str, Any] = self._in_engine().call("sampler.state").value
         return state
 
     def load_state_dict(self, state: Mapping[str, Any], *, catch_up: bool = False) -> None:
@@ -219,15 +163,10 @@ class EngineSampler:
         args = self._args | {"resume": dict(state), "catch_up": bool(catch_up)}
         self._handle, _ = self._source._in_engine().create(self._operation, args)
         self._args, self._seed, self._changes, self._has_history = args, state["random"], {}, False
-        self._ahead.clear()
-        self._updates.clear()
 
     def __getstate__(self) -> dict[str, Any]:
         args = self._args | {"resume": self.state_dict(), "catch_up": False}
-        return self._without_engine() | {"_args": args, "_changes": {}, "_has_history": False}
-
-    def _without_engine(self) -> dict[str, Any]:
-        return vars(self) | {"_handle": None, "_ahead": deque(), "_updates": deque(), "_version": None}
+        return vars(self) | {"_args": args, "_changes": {}, "_handle": None, "_has_history": False}
 
 
 def _flat(values: Any) -> Array:
@@ -253,10 +192,10 @@ class Sampler(EngineSampler):
 
         With `max_reuse` it may wait for new steps, and raises `TimeoutError` after this timeout or the sampler's.
         """
-        *following, (fields, arrays) = self._draw_in_engine(timeout)
-        batch = Batch(fields)
-        vars(batch).update(arrays)
-        for fields, arrays in following:
+        reply = self._draw_in_engine(timeout)
+        batch = Batch(reply.fields)
+        vars(batch).update(reply.arrays)
+        for fields, arrays in reply.parts:
             batch.next = Steps(fields)
             batch.next.valid = arrays["valid"]
         return batch

@@ -36,11 +36,10 @@ class Games:
         self.dataset = dataset
         """The positions as ordinary records."""
         self._timelines: dict[tuple[str, str], Timeline] = {}
-        # The engine's games follow the dataset: `_followed` is the version that they were last moved to.
+        # The engine's games follow the dataset: `_followed` is the snapshot that they were last moved to.
         opening = {"path": _engine.file_path(dataset.path), "checksums": dataset._checksums}
         self._handle = Handle(Request("selfplay.open", None, opening))
         self._followed: object = None
-        self._refreshes = 0
         _ = self.spec
 
     @property
@@ -56,19 +55,15 @@ class Games:
         return isinstance(records, LocalRecords) and not (own and _engine.available())
 
     @property
-    def _version(self) -> object:
-        return self.dataset._records, self._refreshes
-
-    @property
     def _is_followed(self) -> bool:
-        return self._version == self._followed and self._handle.is_live
+        return self.dataset._records is self._followed and self._handle.is_live
 
     def _follow(self) -> Handle:
         """Return the engine's games, with just the dataset's records."""
         if not self._is_followed:
-            version = self._version
-            self._handle.call("selfplay.move", {"snapshot": self.dataset.snapshot()})
-            self._followed = version
+            records = self.dataset._records
+            self._handle.call("selfplay.move", {"snapshot": records.snapshot()})
+            self._followed = records
         return self._handle
 
     def _in_engine(self) -> Handle:
@@ -120,12 +115,12 @@ class Games:
 
     def refresh(self) -> int:
         """Take in new games, drop pruned shards, and return how many positions are new. Samplers follow."""
-        self._refreshes += 1  # A resumed sampler moves on even if nothing is new.
+        self._followed = None  # A resumed sampler moves on even if nothing is new.
         return self.dataset.refresh()
 
     def wait(self, count: int, timeout: float | None = None) -> None:
         """Refresh until `count` more positions have come, or raise `TimeoutError` after `timeout` seconds."""
-        self._refreshes += 1
+        self._followed = None
         self.dataset.wait(count, timeout)
 
     def sampler(

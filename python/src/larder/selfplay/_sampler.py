@@ -95,18 +95,18 @@ class Sampler(EngineSampler):
             # NumPy tries what the engine refuses, so damage is reported alike with an engine and without one.
             if isinstance(error, EngineError) or self._needs_engine:
                 raise
-        vars(self).update(self._without_engine())  # Its seed is about to be out of date.
+        self._handle = None  # Its seed is about to be out of date.
         fields, self._seed = self._numpy.next(self._seed, self._changes.get("window", self._args["window"]))
         return Batch(fields)
 
     def _next_in_engine(self, timeout: float | None) -> Batch:
-        [(fields, arrays)] = self._draw_in_engine(timeout)
-        batch = Batch(fields)
+        reply = self._draw_in_engine(timeout)
+        batch = Batch(reply.fields)
         batch["moves"] = batch["moves"].astype(np.int64)
-        vars(batch).update(arrays)
+        vars(batch).update(reply.arrays)
         return batch
 
     def __getstate__(self) -> dict[str, Any]:
         # A plain sampler goes on with the games that are there by then, and so needs no engine.
         exact = any(self._args[name] for name in _ENGINES_OPTIONS)
-        return super().__getstate__() if exact else self._without_engine()
+        return super().__getstate__() if exact else vars(self) | {"_handle": None}
