@@ -6,6 +6,7 @@ import shutil
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from conftest import missing
 from test_engine_reading import server
@@ -94,6 +95,10 @@ def failing(frame, attempts, log):
     return frame.mapInArrow(give, frame.schema)
 
 
+def nested_lists(value):
+    return np.reshape(value["data"], value["shape"]).tolist() if "shape" in value else value
+
+
 # Unlike a test that lacks something, one that was not asked for is no failure in CI.
 if os.environ.get("LARDER_SPARK"):
 
@@ -107,7 +112,8 @@ if os.environ.get("LARDER_SPARK"):
         assert len(set(attempts.values())) == 2, "each executor has a folder of its own"
 
         def read_by_go():
-            return list(map(json.loads, go.larder("export", url, "-", "--to", "jsonl", "--key", "id").splitlines()))
+            lines = go.larder("export", url, "-", "--to", "jsonl", "--key", "id").splitlines()
+            return [json.loads(line, object_hook=nested_lists) for line in lines]
 
         read = spark.read.format("larder").option("key", "id").option("partitions", 4).load(url)
         assert [row.asDict() for row in read.collect()] == WANT
