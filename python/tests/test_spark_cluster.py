@@ -67,6 +67,9 @@ def cluster(engine, tmp_path, monkeypatch):
         "spark.executor.memory": "512m",
         "spark.scheduler.minRegisteredResourcesRatio": "1",
         "spark.task.maxFailures": "2",
+        # A busy machine must not cost an executor, and with it an attempt.
+        "spark.network.timeout": "600s",
+        "spark.worker.timeout": "600",
         "spark.sql.execution.arrow.maxRecordsPerBatch": "100",
     }
     spark = SparkSession.builder.master("local-cluster[2,1,512]").config(map=settings).getOrCreate()
