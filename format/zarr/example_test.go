@@ -1,0 +1,29 @@
+package zarr_test
+
+import (
+	"fmt"
+	"log"
+	"os"
+
+	"github.com/larderdb/larder/format"
+	"github.com/larderdb/larder/format/tensor"
+	"github.com/larderdb/larder/format/zarr"
+)
+
+// A folder's arrays are described without being read.
+func Example() {
+	dir, _ := os.MkdirTemp("", "example")
+	defer os.RemoveAll(dir)
+	images := format.ArrayOf("images", tensor.New(make([]uint8, 100*28*28), 100, 28, 28), nil)
+	if err := zarr.Write(dir, []format.Array{images}, format.Options{Level: 3}); err != nil {
+		log.Fatal(err)
+	}
+
+	folder, err := zarr.Open(dir, zarr.ReadOptions{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer folder.Close()
+	fmt.Println(format.InfoOf(folder.Arrays()[0]))
+	// Output: "images" uint8[100 28 28], 78.4 kB
+}
