@@ -14,7 +14,7 @@ func engineCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:     "engine",
 		Short:   "Serve the Python package, which runs this itself",
-		Example: `  python -c "import larder; print(larder.open('train.bin'))"`,
+		Example: "  larder engine",
 		Hidden:  true,
 		Args:    cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {

@@ -128,7 +128,7 @@ func TestHelpVersionAndCompletion(t *testing.T) {
 func TestExamplesParse(t *testing.T) {
 	for _, cmd := range append(new(app).root().Commands(), new(app).root()) {
 		for example := range strings.Lines(cmd.Example) {
-			example, _, _ = strings.Cut(example, ">")
+			example, _, _ = strings.Cut(example[strings.LastIndex(example, "|")+1:], ">")
 			found, args, err := new(app).root().Find(strings.Fields(example)[1:])
 			require.NoError(t, err, example)
 			require.NoError(t, found.ParseFlags(args), example)

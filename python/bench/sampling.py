@@ -89,7 +89,9 @@ def main() -> None:
     use_one_core()
 
     with tempfile.TemporaryDirectory() as scratch:
-        paths = store(args.set, args.copies, args.keep or Path(scratch))
+        folder = args.keep or Path(scratch)
+        folder.mkdir(parents=True, exist_ok=True)
+        paths = store(args.set, args.copies, folder)
         shards = len(larder.open(paths[f"{SHARDS} shards"]).snapshot())
         print(f"{len(larder.open(paths['level 0'])):,} positions; the folder has {shards} shards\n")
         print("| draws | sampler | positions/s | times cpprb |\n|---|---|--:|--:|")

@@ -317,7 +317,7 @@ func (w *writer) checkPlace() error {
 // closeEngine abandons an engine whose directory has gone. Closing Badger makes files by
 // name: it would put them in another store, or retry for ever.
 func (w *writer) closeEngine() error {
-	if w.file.IsDir() && errors.Is(w.checkPlace(), store.ErrGone) {
+	if w.file != nil && w.file.IsDir() && errors.Is(w.checkPlace(), store.ErrGone) {
 		return nil
 	}
 	return w.engine.Close()

@@ -85,7 +85,7 @@ func TestTheCoreBringsFewModules(t *testing.T) {
 	modules := listWords(t, append([]string{"-deps", "-test", "-f", "{{with .Module}}{{.Path}}{{end}}"}, ours...)...)
 	assert.Subset(t, []string{
 		strings.TrimSuffix(module, "/"), "github.com/klauspost/compress", "golang.org/x/sys",
-		"github.com/stretchr/testify", "github.com/davecgh/go-spew", "github.com/pmezard/go-difflib", "gopkg.in/yaml.v3",
+		"github.com/stretchr/testify", "go.yaml.in/yaml/v3", "github.com/x448/float16",
 	}, slices.Compact(slices.Sorted(slices.Values(modules))))
 }
 
