@@ -84,7 +84,7 @@ func TestTheCoreBringsFewModules(t *testing.T) {
 	ours := slices.DeleteFunc(listWords(t, append([]string{"-deps"}, core...)...), func(path string) bool { return !strings.HasPrefix(path, module) })
 	modules := listWords(t, append([]string{"-deps", "-test", "-f", "{{with .Module}}{{.Path}}{{end}}"}, ours...)...)
 	assert.Subset(t, []string{
-		strings.TrimSuffix(module, "/"), "github.com/klauspost/compress", "golang.org/x/sys",
+		strings.TrimSuffix(module, "/"), "github.com/klauspost/compress", "golang.org/x/sys", "golang.org/x/sync",
 		"github.com/stretchr/testify", "go.yaml.in/yaml/v3", "github.com/x448/float16",
 	}, slices.Compact(slices.Sorted(slices.Values(modules))))
 }
