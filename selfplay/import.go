@@ -122,7 +122,7 @@ func (s *kzeroSource) Notes() []string {
 	if s.floats == nil {
 		return nil
 	}
-	return []string{"it has TrueZero's float layout of 2023, whatever its .json says, so its games become replay episodes with "+
+	return []string{"it has TrueZero's float layout of 2023, whatever its .json says, so its games become replay episodes with " +
 		"their values as they are; final_v is the game's result only in a final position"}
 }
 

@@ -1,6 +1,7 @@
 package webdataset_test
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"log"
@@ -17,7 +18,7 @@ func Example() {
 	defer samples.Close()
 	for {
 		key, sample, err := samples.Next()
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
 			log.Fatal(err)

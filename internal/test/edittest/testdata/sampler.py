@@ -4,9 +4,8 @@ import sys
 import threading
 import time
 
-import numpy as np
-
 import larder
+import numpy as np
 
 path, window = sys.argv[1], int(sys.argv[2])
 pruning, ended = threading.Event(), threading.Event()
