@@ -22,7 +22,7 @@ const requestWords = 7
 
 // channel serves the calls that come down one pipe, one after another.
 type channel struct {
-	requests, replies *os.File
+	requests, replies pipe
 	in                *bufio.Reader
 	call              call
 
@@ -34,8 +34,8 @@ type channel struct {
 
 func newChannel(ctx context.Context, s *server, files [3]uint64) *channel {
 	ch := &channel{
-		requests: os.NewFile(uintptr(files[0]), "requests"),
-		replies:  os.NewFile(uintptr(files[1]), "replies"),
+		requests: newPipe(uintptr(files[0]), "requests"),
+		replies:  newPipe(uintptr(files[1]), "replies"),
 		call:     call{ctx: ctx, server: s, memory: &memory{file: os.NewFile(uintptr(files[2]), "shared memory")}},
 	}
 	ch.in = bufio.NewReader(ch.requests)
