@@ -60,7 +60,7 @@ def _layout_text(described: tuple[Any, ...]) -> bytes:
     return json.dumps(entries).encode()
 
 
-@functools.lru_cache(maxsize=32)
+@functools.lru_cache(maxsize=256)  # A padded batch has a layout for each width.
 def _parsed(text: bytes) -> list[tuple[str, str, list[tuple[str, list[int], int]]]]:
     return [
         (entry["name"], entry["form"], [(each["dtype"], each["shape"], each["at"]) for each in entry["tensors"]])
