@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"log"
 	"os"
+	"path/filepath"
 
 	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/format/tensor"
@@ -14,12 +15,13 @@ import (
 func Example() {
 	dir, _ := os.MkdirTemp("", "example")
 	defer os.RemoveAll(dir)
+	path := filepath.Join(dir, "train.zarr")
 	images := format.ArrayOf("images", tensor.New(make([]uint8, 100*28*28), 100, 28, 28), nil)
-	if err := zarr.Write(dir, []format.Array{images}, format.Options{Level: 3}); err != nil {
+	if err := zarr.Write(path, []format.Array{images}, format.Options{Level: 3}); err != nil {
 		log.Fatal(err)
 	}
 
-	folder, err := zarr.Open(dir, zarr.ReadOptions{})
+	folder, err := zarr.Open(path, zarr.ReadOptions{})
 	if err != nil {
 		log.Fatal(err)
 	}
