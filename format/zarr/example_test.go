@@ -26,6 +26,7 @@ func Example() {
 		log.Fatal(err)
 	}
 	defer folder.Close()
-	fmt.Println(format.InfoOf(folder.Arrays()[0]))
-	// Output: "images" uint8[100 28 28], 78.4 kB
+	info := format.InfoOf(folder.Arrays()[0])
+	fmt.Println(info.Name, info.DType, info.Shape)
+	// Output: images uint8 [100 28 28]
 }
