@@ -23,9 +23,17 @@ const maxKeys = 60 << 20
 // Table holds the hashes of the keys of numbered shards. The zero value is empty. Find
 // may run beside Find, but not beside Add.
 type Table struct {
+	// few has all the keys until there are more than fewKeys, and buckets from then on.
+	few     []key
 	buckets *[1 << bucketBits][]uint32
 	keys    int
 }
+
+// fewKeys is how many are searched in turn, which spares a small folder the 1.5 MB of
+// empty buckets.
+const fewKeys = 512
+
+type key struct{ hash, shard uint32 }
 
 func split(hash uint32) (bucket, tag uint32) {
 	return hash >> (32 - bucketBits), (hash << bucketBits) &^ shardMask
@@ -39,20 +47,37 @@ func (t *Table) Add(shard int, hashes []uint32) (added bool) {
 	if shard > shardMask || t.keys+len(hashes) > maxKeys {
 		return false
 	}
-	if t.buckets == nil && len(hashes) > 0 {
+	t.keys += len(hashes)
+	if t.buckets == nil && t.keys > fewKeys {
 		t.buckets = new([1 << bucketBits][]uint32)
+		for _, k := range t.few {
+			t.file(k)
+		}
+		t.few = nil
 	}
 	for _, hash := range hashes {
-		bucket, tag := split(hash)
-		t.buckets[bucket] = append(t.buckets[bucket], tag|uint32(shard))
+		t.file(key{hash, uint32(shard)})
 	}
-	t.keys += len(hashes)
 	return true
+}
+
+func (t *Table) file(k key) {
+	if t.buckets == nil {
+		t.few = append(t.few, k)
+		return
+	}
+	bucket, tag := split(k.hash)
+	t.buckets[bucket] = append(t.buckets[bucket], tag|k.shard)
 }
 
 // Find yields every shard that has a key with the hash, and now and then another.
 func (t *Table) Find(hash uint32) iter.Seq[int] {
 	return func(yield func(int) bool) {
+		for _, k := range t.few {
+			if k.hash == hash && !yield(int(k.shard)) {
+				return
+			}
+		}
 		if t.buckets == nil {
 			return
 		}
