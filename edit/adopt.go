@@ -72,6 +72,14 @@ type arrival struct {
 
 // inspectArrivals describes stores, and checks that they can be one folder's shards.
 func inspectArrivals(ctx context.Context, folder string, paths []string) ([]arrival, error) {
+	// Two looks at one path would find each other's lock.
+	named := make(map[string]bool, len(paths))
+	for _, path := range paths {
+		if named[path] {
+			return nil, fmt.Errorf("%s: the same store is given twice", path)
+		}
+		named[path] = true
+	}
 	arrivals := make([]arrival, len(paths))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(parallelAdoptions)
