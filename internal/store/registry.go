@@ -57,8 +57,7 @@ type Shard struct {
 	Backend string
 	// Size is its size in bytes, or -1 if the listing does not tell.
 	Size int64
-	// Modified is when it was written, in Unix nanoseconds. Only an object store's
-	// listing tells.
+	// Modified is when it was written, in Unix nanoseconds, or 0 if the listing does not tell.
 	Modified int64
 	// Closed is set if the shard will not grow after this listing.
 	Closed bool

@@ -112,6 +112,9 @@ func writerOf(entry string) string {
 	return n.writer
 }
 
+// IsWritersFile reports whether a folder's entry is hidden, or one that a rolling writer makes.
+func IsWritersFile(entry string) bool { return isSidecar(entry) || writerOf(entry) != "" }
+
 // isSidecar reports whether an entry is hidden, or belongs to another.
 func isSidecar(entry string) bool {
 	ext := path.Ext(entry)

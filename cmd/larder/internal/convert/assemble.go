@@ -12,7 +12,6 @@ import (
 	"github.com/larderdb/larder/internal/dataset/episodes"
 	"github.com/larderdb/larder/internal/files/nested"
 	"github.com/larderdb/larder/internal/files/saveopts"
-	"github.com/larderdb/larder/kv"
 )
 
 // openAtOnce is how many sources stay open from the start.
@@ -77,9 +76,12 @@ func assemble(ctx context.Context, inputs []*input, t *target, opts *ImportOptio
 	maps.Copy(d.metadata, opts.Metadata)
 
 	// A store that is appended to goes on as it was written, but a new shard has to be told.
-	continues := false
-	if t.mode == kv.Append && len(t.existing) > 0 {
-		if continues, err = d.fit(ctx, all, t, opts); err != nil {
+	if len(t.existing) > 0 && t.unreadable != nil {
+		return nil, t.unreadable
+	}
+	continues := t.schema != nil
+	if continues {
+		if err := d.fit(all, t); err != nil {
 			return nil, err
 		}
 	}

@@ -44,40 +44,67 @@ func (o *ImportOptions) changes() string {
 // planCopy returns nil unless the inputs are plain stores, or one dataset that a
 // new store is to hold unchanged. Several datasets, or the shards of one, each
 // number their own encodings, so their records have to be decoded.
-func planCopy(ctx context.Context, inputs []*input, t *target, opts *ImportOptions) (*storeCopy, error) {
+func planCopy(ctx context.Context, inputs []*input, t *target, opts *ImportOptions) (plan *storeCopy, err error) {
 	if slices.ContainsFunc(inputs, func(in *input) bool { return in.format != nil }) {
 		return nil, nil
 	}
 	c := &storeCopy{opts: opts}
-	for _, in := range inputs {
-		s, err := in.openStore(ctx, opts)
+	defer func() {
+		if plan == nil {
+			c.close()
+		}
+	}()
+	flag := opts.changes()
+	unchanged := flag == "" && len(inputs) == 1 && t.mode == kv.Create && t.backend != store.SingaText
+	for i, in := range inputs {
+		s, err := in.openStore(ctx, opts, unchanged)
 		if err != nil {
 			return nil, err
 		}
-		switch flag := opts.changes(); {
-		case s.Dataset == nil && flag != "":
-			return nil, fmt.Errorf("%s has no schema, so it is copied as it is and %s does not apply; for Caffe's records add --from caffe", in.path, flag)
-		case s.Dataset == nil:
-		case t.backend == store.SingaText:
-			return nil, s.Close()
-		case flag != "" || len(inputs) > 1 || len(s.Shards) > 1 || t.mode == kv.Append:
+		if s.Dataset != nil && t.backend != store.SingaText {
 			in.store = s
 			return nil, nil
-		default:
-			c.episodes = episodes.KindOf(s.Dataset.Metadata(), s.Dataset.Schema()) != episodes.Plain
-		}
-		if err := s.Close(); err != nil {
-			return nil, err
-		}
-		for r, err := range s.Readers(ctx) {
-			if err != nil {
-				return nil, err
-			}
-			c.records, c.checked = c.records+r.Len(), c.checked || r.Info().ID != ""
 		}
 		c.stores = append(c.stores, s)
+		if s.Dataset != nil {
+			return nil, nil
+		} else if flag != "" {
+			return nil, fmt.Errorf("%s has no schema, so it is copied as it is and %s does not apply; for Caffe's records add --from caffe", in.path, flag)
+		}
+		if err := c.survey(ctx, s); err != nil {
+			return nil, err
+		}
+		if i >= openAtOnce {
+			_ = s.Close() // it was only read
+		}
 	}
 	return c, nil
+}
+
+// survey notes what has to be known of a store before the copy begins.
+func (c *storeCopy) survey(ctx context.Context, s *inspect.Store) error {
+	for r, err := range s.Readers(ctx) {
+		if err != nil {
+			return err
+		}
+		c.records += r.Len()
+		if r.Info().ID == "" {
+			continue
+		}
+		var described catalog.Catalog
+		if err := described.Load(s.Path, r); err != nil {
+			return err
+		}
+		c.checked = true
+		c.episodes = episodes.KindOf(described.Metadata, described.Schema) != episodes.Plain
+	}
+	return nil
+}
+
+func (c *storeCopy) close() {
+	for _, s := range c.stores {
+		_ = s.Close() // it was only read
+	}
 }
 
 func (c *storeCopy) run(ctx context.Context, t *target) error {
@@ -90,11 +117,11 @@ func (c *storeCopy) run(ctx context.Context, t *target) error {
 		return err
 	}
 	if t.mode == kv.Append {
-		if err := refuseDataset(ctx, w, t); err != nil {
+		if err := refuseDataset(w, t); err != nil {
 			return cmp.Or(err, w.Close())
 		}
 	}
-	t.opened = true
+	t.began(w.Len())
 	progress := c.opts.meter(ctx, c.records)
 	for _, s := range c.stores {
 		for r, err := range s.Readers(ctx) {
@@ -105,22 +132,25 @@ func (c *storeCopy) run(ctx context.Context, t *target) error {
 				return cmp.Or(err, w.Close())
 			}
 		}
+		_ = s.Close() // it was only read
 	}
 	if text && c.opts.From != store.SingaText {
 		c.opts.notef("%s: SINGA's text form holds no keys, so any were left out", t.name)
 	}
-	return w.Close()
+	err = w.Close()
+	t.wrote = Result{Records: int(progress.done), Bytes: w.Info().Bytes}
+	return err
 }
 
 // refuseDataset keeps values that are no samples out of a dataset.
-func refuseDataset(ctx context.Context, w store.Writer, t *target) error {
+func refuseDataset(w store.Writer, t *target) error {
 	var described catalog.Catalog
 	reserved, err := w.Reserved()
 	if err == nil {
 		err = described.Add(t.name, reserved...)
 	}
 	if err == nil && t.sharding != nil && len(t.existing) > 0 {
-		described, err = readCatalog(ctx, t.existing[0])
+		described.Schema, err = t.schema, t.unreadable
 	}
 	if err == nil && described.Schema != nil {
 		err = fmt.Errorf("%s is a dataset, so records with no schema cannot be appended to it", t.name)

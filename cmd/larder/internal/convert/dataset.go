@@ -8,7 +8,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/larderdb/larder/cmd/larder/internal/inspect"
 	"github.com/larderdb/larder/cmd/larder/internal/stream"
 	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/internal/dataset/episodes"
@@ -49,30 +48,25 @@ func (d *dataset) checkEpisodes(inputs []*input, opts *ImportOptions) {
 	}
 }
 
-// fit adapts the records to the dataset that they are appended to, if there is one.
-func (d *dataset) fit(ctx context.Context, all stream.Part, t *target, opts *ImportOptions) (found bool, err error) {
-	s, err := inspect.Open(ctx, t.name, inspect.Options{Note: opts.Note})
-	if err != nil || s.Dataset == nil {
-		return false, err
-	}
-	defer s.Close()
-	old := s.Dataset.Metadata()
+// fit adapts the records to the dataset that they are appended to.
+func (d *dataset) fit(all stream.Part, t *target) error {
+	old := maps.Clone(t.metadata)
 	meant := meanings{}
-	if err := cmp.Or(meant.add(t.name, s.Dataset.Schema(), old), meant.add(all.Name, d.Schema(), d.metadata)); err != nil {
-		return false, err
+	if err := cmp.Or(meant.add(t.name, t.schema, old), meant.add(all.Name, d.Schema(), d.metadata)); err != nil {
+		return err
 	}
-	if kind := episodes.KindOf(old, s.Dataset.Schema()); kind != episodes.Plain && kind != d.kind {
-		return false, fmt.Errorf("%s holds %ss, and %s does not", t.name, kind.Unit(), all.Name)
+	if kind := episodes.KindOf(old, t.schema); kind != episodes.Plain && kind != d.kind {
+		return fmt.Errorf("%s holds %ss, and %s does not", t.name, kind.Unit(), all.Name)
 	}
-	src, err := stream.Fit(all, s.Dataset.Schema(), old)
+	src, err := stream.Fit(all, t.schema, old)
 	if err != nil {
-		return false, fmt.Errorf("cannot append to %s: %w", t.name, err)
+		return fmt.Errorf("cannot append to %s: %w", t.name, err)
 	}
 	if d.Source = src; t.sharding != nil { // of remote shards, readers ask only the last
 		maps.Copy(old, d.metadata)
 		d.metadata = old
 	}
-	return true, nil
+	return nil
 }
 
 // chooseEncoding takes the level and the codecs from the options. If inherit is
@@ -109,14 +103,18 @@ func (d *dataset) write(ctx context.Context, t *target, opts *ImportOptions) err
 	if err != nil {
 		return err
 	}
-	t.opened = true
+	_, records := w.Store()
+	t.began(records)
 	src := metered{d.Source, opts.meter(ctx, d.Len())}
 	if d.kind != episodes.Plain {
 		err = putEpisodes(w, src)
 	} else {
 		err = putRecords(w, src, d.place)
 	}
-	return cmp.Or(err, w.Close())
+	err = cmp.Or(err, w.Close())
+	info, _ := w.Store()
+	t.wrote = Result{Records: int(src.done), Bytes: info.Bytes}
+	return err
 }
 
 func putRecords(w *writer.Writer, src format.Source, place func() string) error {

@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"github.com/larderdb/larder/cmd/larder/internal/formats"
-	"github.com/larderdb/larder/cmd/larder/internal/inspect"
 	"github.com/larderdb/larder/format/codec"
 	"github.com/larderdb/larder/internal/files/textfile"
 	"github.com/larderdb/larder/internal/store"
@@ -111,12 +110,7 @@ func Import(ctx context.Context, sources []string, dest string, opts ImportOptio
 	case err != nil:
 		return Result{}, err
 	case c != nil:
-		if opts.Append && len(t.existing) == 1 && t.existing[0].Backend == store.BinFile {
-			// Opening notes an unfinished write, and the writer reports any failure.
-			if s, err := inspect.Open(ctx, dest, inspect.Options{Note: opts.Note}); err == nil {
-				_ = s.Close() // it was only read
-			}
-		}
+		defer c.close()
 		return t.write(ctx, func() error { return c.run(ctx, t) })
 	case t.backend == store.SingaText:
 		return Result{}, fmt.Errorf(`%s: SINGA's text form holds plain values, not tensors; "larder export" writes a table`, dest)

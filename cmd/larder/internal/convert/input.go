@@ -146,10 +146,10 @@ func (in *input) files() (paths []string) {
 	return append(paths, in.path)
 }
 
-// openStore returns the store, which the caller closes.
-func (in *input) openStore(ctx context.Context, opts *ImportOptions) (s *inspect.Store, err error) {
+// openStore returns the store, which the caller closes. Raw is as in [inspect.Options].
+func (in *input) openStore(ctx context.Context, opts *ImportOptions, raw bool) (s *inspect.Store, err error) {
 	if s, in.store = in.store, nil; s == nil {
-		s, err = inspect.Open(ctx, in.path, inspect.Options{Backend: opts.From, Bucket: opts.Bucket, Note: opts.Note})
+		s, err = inspect.Open(ctx, in.path, inspect.Options{Backend: opts.From, Bucket: opts.Bucket, Raw: raw, Note: opts.Note})
 	}
 	return s, err
 }
@@ -178,11 +178,12 @@ func (in *input) open(ctx context.Context, opts ImportOptions, notes *notebook) 
 }
 
 func (in *input) openDataset(ctx context.Context, opts *ImportOptions) (format.Source, error) {
-	s, err := in.openStore(ctx, opts)
+	s, err := in.openStore(ctx, opts, false)
 	if err != nil {
 		return nil, err
 	}
 	if s.Dataset == nil {
+		_ = s.Close() // it was only read
 		return nil, fmt.Errorf("%s has no schema, so it can only be copied as it is, alone or with others like it; for Caffe's records add --from caffe", in.path)
 	}
 	if n := s.Dataset.Len(); n > 0 {

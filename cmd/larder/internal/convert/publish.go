@@ -34,6 +34,9 @@ func (t *target) fillAndCount(ctx context.Context, fill func() error) (Result, e
 	if err := fill(); err != nil {
 		return Result{}, err
 	}
+	if shards.IsObjectStore(t.name) {
+		return t.wrote, ctx.Err()
+	}
 	result, err := t.count(ctx)
 	return result, cmp.Or(err, ctx.Err())
 }
@@ -105,23 +108,14 @@ func (t *target) createRemoteFile(ctx context.Context, fill func() error) (Resul
 }
 
 func (t *target) appendTo(ctx context.Context, fill func() error) (Result, error) {
-	if len(t.existing) > 0 && t.sharding == nil {
-		found, err := t.count(ctx)
-		if err != nil {
-			return Result{}, err
-		}
-		t.before = found.Records
-	}
 	failure := fill()
-	if !t.opened {
-		return Result{}, failure
+	if failure == nil || !t.opened {
+		return Result{Records: t.wrote.Records}, failure
 	}
 	// Only the store can tell what a failed writer has left in it.
 	ctx = context.WithoutCancel(ctx)
 	result, err := t.count(ctx)
 	switch {
-	case failure == nil:
-		return result, err
 	case err != nil:
 		result.Records = -1
 	case result.Records == 0 && (len(t.existing) == 0 || t.sharding != nil):

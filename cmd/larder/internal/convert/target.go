@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/larderdb/larder/cmd/larder/internal/formats"
+	"github.com/larderdb/larder/cmd/larder/internal/inspect"
+	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/internal/dataset/shards"
 	"github.com/larderdb/larder/internal/store"
 	"github.com/larderdb/larder/internal/store/seal"
@@ -30,9 +32,36 @@ type target struct {
 	backend  string
 	sharding *store.Sharding
 	existing []store.Shard
-	before   int  // the records that an append found
-	opened   bool // set once a writer has been open at path
+
+	// These describe the dataset that is appended to, if there is one.
+	schema     format.Schema
+	metadata   map[string]string
+	unreadable error
+
+	// These are set by whatever writes at path.
+	opened bool   // once a writer has been open
+	before int    // the records that it found there
+	wrote  Result // once it has closed; Bytes is of its last shard, but in an object store of all
 }
+
+// look lists the destination. One that is appended to is opened instead, which lists it too.
+func (t *target) look(ctx context.Context, opts *ImportOptions) (list []store.Shard, folder bool, err error) {
+	if !opts.Append {
+		return shards.List(ctx, t.name, "")
+	}
+	s, err := inspect.Find(ctx, t.name, inspect.Options{Note: opts.Note})
+	if err != nil {
+		t.unreadable = err // which need not stop a copy of keys and values
+		return shards.List(ctx, t.name, "")
+	}
+	if s.Dataset != nil {
+		t.schema, t.metadata = s.Dataset.Schema(), s.Dataset.Metadata()
+	}
+	return s.Shards, s.Folder, s.Close()
+}
+
+// began notes that a writer is open on a store, or a new shard, with that many records.
+func (t *target) began(records int) { t.opened, t.before = true, records }
 
 // newTarget checks that the store may be written. It changes nothing.
 func newTarget(ctx context.Context, name string, opts *ImportOptions) (*target, error) {
@@ -40,8 +69,8 @@ func newTarget(ctx context.Context, name string, opts *ImportOptions) (*target, 
 	if opts.Append {
 		t.mode = kv.Append
 	}
-	list, folder, err := shards.List(ctx, name, "")
-	if err != nil || len(list) == 0 || list[0].Size == 0 {
+	list, folder, err := t.look(ctx, opts)
+	if len(list) == 0 || !folder && list[0].Size == 0 {
 		if err := t.checkNotData(ctx); err != nil {
 			return nil, err
 		}
@@ -119,17 +148,20 @@ func (t *target) checkNotData(ctx context.Context) error {
 		}
 		return nil
 	}
+	const refusal = "%s already exists, and is %s, not a store; the last argument is the STORE to write, and not even --force replaces data with one"
+	if stat.IsDir() {
+		// Another import may have begun a shard since the folder was listed.
+		entries, err := os.ReadDir(t.name)
+		if err != nil || !slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return !shards.IsWritersFile(e.Name()) }) {
+			return err
+		}
+		return fmt.Errorf(refusal, t.name, "a folder with other files in it")
+	}
 	f, sure, err := formats.Detect(ctx, t.name)
 	what := "a file"
 	switch {
 	case err == nil && f == nil, stat.Mode().IsRegular() && stat.Size() == 0:
 		return nil
-	case stat.IsDir():
-		entries, err := os.ReadDir(t.name)
-		if err != nil || !slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name()[0] != '.' }) {
-			return err
-		}
-		what = "a folder with other files in it"
 	case !stat.Mode().IsRegular():
 		return err
 	case t.backend == store.SingaText && f != nil && f.Name == formats.CSV:
@@ -139,5 +171,5 @@ func (t *target) checkNotData(ctx context.Context) error {
 	case t.backend != "" || store.IsStoreExtension(filepath.Ext(t.name)):
 		return nil
 	}
-	return fmt.Errorf("%s already exists, and is %s, not a store; the last argument is the STORE to write, and not even --force replaces data with one", t.name, what)
+	return fmt.Errorf(refusal, t.name, what)
 }

@@ -28,6 +28,8 @@ type Options struct {
 	Backend string
 	// Bucket names the bucket of another program's bbolt database.
 	Bucket string
+	// Raw takes a single store for keys and values, even if it is a dataset.
+	Raw bool
 	// Note, if set, is told of what is left unread.
 	Note func(message string)
 }
@@ -45,25 +47,33 @@ type Store struct {
 	Folder bool
 	Path   string
 	opts   Options
+	// only is the reader of a store that has one shard, once Readers has opened it.
+	only store.Reader
 }
 
-// Open opens the store at path.
+// Open opens the store at path, or the folder there, which must have a shard.
 func Open(ctx context.Context, path string, opts Options) (*Store, error) {
-	list, folder, err := shards.List(ctx, path, opts.Backend)
-	if err != nil || len(list) == 0 {
-		return nil, Explain(ctx, path, opts, cmp.Or(err, fmt.Errorf("%s holds no store and no shards", path)))
+	s, err := Find(ctx, path, opts)
+	if err == nil && len(s.Shards) == 0 {
+		err = fmt.Errorf("%s holds no store and no shards", path)
 	}
-	if opts.Bucket != "" && list[0].Backend != store.Bolt {
-		return nil, fmt.Errorf("--bucket is for bbolt databases, and the backend of %s is %s", path, list[0].Backend)
+	if err != nil {
+		return nil, Explain(ctx, path, opts, err)
 	}
-	s := &Store{Shards: list, Folder: folder, Path: path, opts: opts}
-	if opts.Bucket == "" {
-		if s.Dataset, err = reader.OpenContext(ctx, path, reader.Backend(opts.Backend)); err != nil && !errors.Is(err, reader.ErrNoSchema) {
-			return nil, err
-		}
+	return s, nil
+}
+
+// Find is [Open] for a folder that may be empty. It does not say what else is at path.
+func Find(ctx context.Context, path string, opts Options) (_ *Store, err error) {
+	s := &Store{Path: path, opts: opts}
+	if opts.Raw || opts.Bucket != "" {
+		err = s.list(ctx)
 	}
-	if s.Dataset != nil && len(s.Dataset.Schema()) == 0 {
-		_, s.Dataset = s.Dataset.Close(), nil // it was only read
+	if err == nil && opts.Bucket == "" && len(s.Shards) != 1 {
+		err = s.openDataset(ctx)
+	}
+	if err != nil {
+		return nil, err
 	}
 	if opts.Note != nil {
 		if n := s.unread(ctx); n > 0 {
@@ -73,19 +83,53 @@ func Open(ctx context.Context, path string, opts Options) (*Store, error) {
 	return s, nil
 }
 
+// list finds the shards without opening them.
+func (s *Store) list(ctx context.Context) (err error) {
+	s.Shards, s.Folder, err = shards.List(ctx, s.Path, s.opts.Backend)
+	if len(s.Shards) > 0 && s.opts.Bucket != "" && s.Shards[0].Backend != store.Bolt {
+		return fmt.Errorf("--bucket is for bbolt databases, and the backend of %s is %s", s.Path, s.Shards[0].Backend)
+	}
+	return err
+}
+
+// openDataset sets Dataset if there is a schema, and takes the shards from it.
+func (s *Store) openDataset(ctx context.Context) error {
+	d, err := reader.OpenContext(ctx, s.Path, reader.Backend(s.opts.Backend))
+	if errors.Is(err, reader.ErrNoSchema) {
+		return s.list(ctx)
+	} else if err != nil {
+		return err
+	}
+	s.Shards = nil
+	for _, shard := range d.Shards() {
+		s.Shards = append(s.Shards, store.Shard{
+			Path: shard.Path, Backend: shard.Backend, Size: shard.Bytes, Closed: shard.Closed, ID: shard.ID, Records: shard.Records,
+		})
+	}
+	s.Folder = len(s.Shards) != 1 || s.Shards[0].Path != s.Path
+	if len(d.Schema()) == 0 {
+		return d.Close()
+	}
+	s.Dataset = d
+	return nil
+}
+
 // unread returns how many bytes of a local BinFile lie past its last whole batch.
 // In a folder such ends are the ordinary trace of workers.
 func (s *Store) unread(ctx context.Context) int64 {
-	shard := s.Shards[0]
-	if len(s.Shards) > 1 || shard.Backend != store.BinFile || vfs.Scheme(s.Path) != "" {
+	if len(s.Shards) != 1 || s.Shards[0].Backend != store.BinFile || vfs.Scheme(s.Path) != "" {
+		return 0
+	}
+	file, err := os.Stat(s.Shards[0].Path)
+	if err != nil {
 		return 0
 	}
 	if s.Dataset != nil {
-		return shard.Size - s.Dataset.Info().Bytes
+		return file.Size() - s.Dataset.Info().Bytes
 	}
 	for r, err := range s.Readers(ctx) {
 		if err == nil {
-			return shard.Size - r.Info().Bytes
+			return file.Size() - r.Info().Bytes
 		}
 	}
 	return 0
@@ -106,7 +150,7 @@ func OpenDataset(ctx context.Context, path string, note func(string)) (*reader.D
 		return nil, err
 	}
 	if s.Dataset == nil {
-		return nil, fmt.Errorf("%s has no schema, so it holds no tensors; info, head, ls, get, verify and import work on such a store", path)
+		return nil, errors.Join(fmt.Errorf("%s has no schema, so it holds no tensors; info, head, ls, get, verify and import work on such a store", path), s.Close())
 	}
 	return s.Dataset, nil
 }
@@ -128,17 +172,24 @@ func (s *Store) Legend() *Legend {
 	return NewLegend(s.Dataset)
 }
 
-// Close releases the store.
+// Close releases the store. [Store.Readers] can still open it again.
 func (s *Store) Close() error {
-	if s.Dataset == nil {
-		return nil
+	err := s.Dataset.Close()
+	if s.only != nil {
+		err = errors.Join(err, s.only.Close())
+		s.only = nil
 	}
-	return s.Dataset.Close()
+	return err
 }
 
-// Readers opens each shard in turn, for as long as the loop's body runs.
+// Readers opens each shard in turn, for as long as the loop's body runs. If there is
+// only one, it stays open for the next loop.
 func (s *Store) Readers(ctx context.Context) iter.Seq2[store.Reader, error] {
 	return func(yield func(store.Reader, error) bool) {
+		if s.only != nil {
+			yield(s.only, nil)
+			return
+		}
 		for _, shard := range s.Shards {
 			r, err := shards.Open(ctx, shard, kv.ReadOptions{Bucket: s.opts.Bucket})
 			if err != nil {
@@ -146,7 +197,11 @@ func (s *Store) Readers(ctx context.Context) iter.Seq2[store.Reader, error] {
 				return
 			}
 			more := yield(r, nil)
-			_ = r.Close() // it was only read
+			if len(s.Shards) == 1 {
+				s.only = r
+			} else {
+				_ = r.Close() // it was only read
+			}
 			if !more {
 				return
 			}
