@@ -5,6 +5,7 @@ import (
 
 	"github.com/larderdb/larder/internal/dataset/episodes"
 	"github.com/larderdb/larder/internal/dataset/timeline"
+	"github.com/larderdb/larder/internal/sys/prefetch"
 	"github.com/larderdb/larder/reader"
 )
 
@@ -20,11 +21,12 @@ const (
 // reading the step, so it remembers some. It goes by the id of an episode's first step,
 // and so stays true through refreshes.
 type headerCache struct {
-	// An episode is in the entry that its hash gives, or in that entry's twin.
-	entries []cachedHeader
+	// An episode is in one of the two entries that its hash gives.
+	entries [][2]cachedHeader
 
 	found  []timeline.Episode
-	missed []int // rows of a batch
+	firsts []int64 // for each row of a batch, the id of its episode's first step
+	missed []int   // rows of a batch
 }
 
 type cachedHeader struct {
@@ -35,28 +37,42 @@ type cachedHeader struct {
 
 // fit makes room for the episodes of a window.
 func (c *headerCache) fit(steps int) {
-	if size := min(2<<bits.Len(uint(steps/stepsPerEntry/2)), maxEntries); size > len(c.entries) {
-		c.entries = make([]cachedHeader, size)
+	if size := min(1<<bits.Len(uint(steps/stepsPerEntry/2)), maxEntries/2); size > len(c.entries) {
+		c.entries = make([][2]cachedHeader, size)
 	}
 }
 
-// entry returns the entry that has an episode, or else the one that should take it.
-func (c *headerCache) entry(first int64) *cachedHeader {
-	i := episodes.Mix(uint64(first)) & uint64(len(c.entries)-1)
-	if e, twin := &c.entries[i], &c.entries[i^1]; e.first == first || twin.first != first && twin.steps != 0 {
-		return e
+// twins returns the two entries that may have an episode.
+func (c *headerCache) twins(first int64) *[2]cachedHeader {
+	return &c.entries[episodes.Mix(uint64(first))&uint64(len(c.entries)-1)]
+}
+
+// remember puts an episode in front of its twin.
+func (c *headerCache) remember(h cachedHeader) {
+	twins := c.twins(h.first)
+	if twins[0].first != h.first {
+		twins[1] = twins[0]
 	}
-	return &c.entries[i^1]
+	twins[0] = h
 }
 
 // find returns the episodes of some steps, which have these ids. It calls read for the
 // rows that it does not know. The result has no times, and is valid until the next call.
 func (c *headerCache) find(steps *reader.Batch, ids []int64, read func(rows []int) ([]timeline.Episode, error)) ([]timeline.Episode, error) {
-	c.found, c.missed = resize(c.found, len(ids)), c.missed[:0]
-	for row, record := range steps.Numbers() {
+	c.found, c.firsts, c.missed = resize(c.found, len(ids)), resize(c.firsts, len(ids)), c.missed[:0]
+	// All entries are asked for first, so that the waits for memory overlap.
+	for row, id := range ids {
 		index, ok := episodes.StepOf(steps.Key(row))
-		e := c.entry(ids[row] - int64(index))
-		if !ok || e.first != ids[row]-int64(index) || index >= int(e.steps) {
+		if !ok {
+			index = -1
+		}
+		c.firsts[row] = id - int64(index)
+		prefetch.Value(c.twins(c.firsts[row]))
+	}
+	for row, record := range steps.Numbers() {
+		first, twins := c.firsts[row], c.twins(c.firsts[row])
+		e, index := &twins[oneIf(twins[0].first != first)], int(ids[row]-first)
+		if e.first != first || index < 0 || index >= int(e.steps) {
 			c.missed = append(c.missed, row)
 			continue
 		}
@@ -75,7 +91,8 @@ func (c *headerCache) find(steps *reader.Batch, ids []int64, read func(rows []in
 	for i, row := range c.missed {
 		e := others[i]
 		first := ids[row] - int64(steps.Numbers()[row]-e.Start)
-		c.found[row], *c.entry(first) = e, cachedHeader{first, e.Generation, int32(e.Steps), e.IsTerminal()}
+		c.found[row] = e
+		c.remember(cachedHeader{first, e.Generation, int32(e.Steps), e.IsTerminal()})
 	}
 	return c.found, nil
 }

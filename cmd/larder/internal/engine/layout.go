@@ -40,6 +40,8 @@ type placed struct {
 	At    int          `json:"at"`
 	// Loose is set if the user gave plain Python numbers, which have no dtype.
 	Loose bool `json:"loose,omitempty"`
+	// Widen, if set, is the dtype that Python gives it while copying it out.
+	Widen tensor.DType `json:"widen,omitempty"`
 }
 
 // wordSize is the bytes in an int. The engine needs a 64-bit processor.

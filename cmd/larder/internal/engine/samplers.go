@@ -276,7 +276,7 @@ func (c *call) sendPositions(b *selfplay.Batch, spec selfplay.Spec, o *selfplay.
 	c.sendField("input_scalars", tensor.New(b.InputScalars, shape(spec.InputScalars)...))
 	c.sendField("scalars", tensor.New(flatScalars(b.Scalars), shape(kzero.NumScalars)...))
 	c.sendField("movers", tensor.New(b.Movers, shape()...))
-	c.sendField("moves", tensor.New(b.Moves, shape(b.Width)...)) // which Python widens
+	c.sendWidened("moves", tensor.New(b.Moves, shape(b.Width)...), tensor.Int64)
 	c.sendField("policy", tensor.New(b.Policy, shape(b.Width)...))
 	if o.Dense {
 		c.sendField("dense_policy", tensor.New(b.DensePolicy, shape(spec.PolicyShape...)...))

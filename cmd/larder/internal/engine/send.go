@@ -61,6 +61,12 @@ func (c *call) sendArray(name string, t tensor.Tensor) { c.send(name, formArray,
 // sendField adds to Python's reply.fields.
 func (c *call) sendField(name string, t tensor.Tensor) { c.send(name, formTensor, t) }
 
+// sendWidened is sendField for a tensor that Python should have in a wider dtype.
+func (c *call) sendWidened(name string, t tensor.Tensor, dtype tensor.DType) {
+	c.sendField(name, t)
+	c.sent[len(c.sent)-1].Tensors[0].Widen = dtype
+}
+
 // endPart makes all that was sent since the last one an item of Python's reply.parts.
 func (c *call) endPart() { c.send("", formEnd) }
 

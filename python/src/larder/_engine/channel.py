@@ -26,6 +26,8 @@ _FIRST_MEMORY = 1 << 20
 _MAX_KEPT_MEMORY = 512 << 20
 # Nearly every reply fits in one read of this size.
 _FIRST_READ = 4096
+# A padded batch has a layout for each width.
+_MAX_PLANS = 256
 
 
 class BrokenChannelError(Exception):
@@ -66,6 +68,7 @@ class Channel:
             length = max(size, 2 * length)
             self._file.truncate(length)
         self._memory = mmap.mmap(self._file.fileno(), length)
+        self._plans: dict[bytes, layout.Plan] = {}
 
     def fileno(self) -> int:
         """Return the descriptor of the memory."""
@@ -109,11 +112,22 @@ class Channel:
             return Reply(value, Batch(), {}), None
         if used > len(self._memory):
             self._grow(used)
-        lent = (
-            np.frombuffer(self._memory, np.uint8) if used >= layout.MIN_LENT and may_lend and self.is_small() else None
-        )
-        parts = layout.unpack(reply[layout_at:], self._memory, lent)
+        text, lent = reply[layout_at:], None
+        if used >= layout.MIN_LENT and may_lend and self.is_small():
+            lent = np.frombuffer(self._memory, np.uint8)
+            plan = layout.plan(text, self._memory, lent)  # If it were kept, the loan would never end.
+        else:
+            plan = self._plans.get(text) or self._new_plan(text)
+        parts = layout.unpack(plan)
         return Reply(value, *parts.pop(), parts), lent
+
+    def _new_plan(self, text: bytes) -> layout.Plan:
+        if len(self._plans) >= _MAX_PLANS:
+            self._plans.clear()
+        plan = layout.plan(text, self._memory)
+        if len(text) <= _FIRST_READ:  # A longer layout has a tensor for each record, and will not come again.
+            self._plans[text] = plan
+        return plan
 
     def _read(self, start: bytes, size: int) -> bytes:
         """Read on until there are at least that many bytes."""
@@ -131,6 +145,7 @@ class Channel:
         for file in self._requests, self._replies, self._file:
             file.close()
         self.watcher = None
+        self._plans = {}
         vars(self).pop("_memory", None)
 
 

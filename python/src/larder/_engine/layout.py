@@ -3,7 +3,7 @@
 import functools
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -60,57 +60,78 @@ def _layout_text(described: tuple[Any, ...]) -> bytes:
     return json.dumps(entries).encode()
 
 
-@functools.lru_cache(maxsize=256)  # A padded batch has a layout for each width.
-def _parsed(text: bytes) -> list[tuple[str, str, list[tuple[str, list[int], int]]]]:
-    return [
-        (entry["name"], entry["form"], [(each["dtype"], each["shape"], each["at"]) for each in entry["tensors"]])
-        for entry in json.loads(text)
-    ]
+Reader = Callable[[], Any]
+Plan = list[tuple[str, str, Reader]]
+"""For each entry of a layout: its name, its form, and what reads its value from the memory as that then is."""
 
 
-def unpack(text: bytes, memory: Any, lent: Array | None) -> list[tuple[Batch, dict[str, Array]]]:
-    """Return the fields and the other arrays, for each part of a layout and for what follows the last.
+def plan(text: bytes, memory: Any, lent: Array | None = None) -> Plan:
+    """Prepare to read a layout.
 
-    They are copies, except that large ones are views of `lent`, if that is given for the same memory.
+    The values will be copies, except that large ones are views of `lent`, if that is given for the same memory.
     """
+    entries = []
+    for entry in json.loads(text):
+        form, tensors = entry["form"], entry["tensors"]
+        readers = [_reader(memory, lent, **each) for each in tensors]
+        if form == "array" or (form == "tensor" and tensors[0]["shape"]):
+            read = readers[0]
+        else:
+            read = functools.partial(_value, form, readers)
+        entries.append((entry["name"], form, read))
+    return entries
+
+
+def unpack(entries: Plan) -> list[tuple[Batch, dict[str, Array]]]:
+    """Return the fields and the other arrays, for each part of a layout and for what follows the last."""
     fields = Batch()
     arrays: dict[str, Array] = {}
     parts = [(fields, arrays)]
-    for name, form, placed in _parsed(text):
-        tensors = [_array(memory, lent, *each) for each in placed]
-        if form == "tensor":
-            fields[name] = _unwrapped(tensors[0])
-        elif form == "array":
-            arrays[name] = tensors[0]
+    for name, form, read in entries:
+        if form == "array":
+            arrays[name] = read()
         elif form == "end":
             fields, arrays = Batch(), {}
             parts.append((fields, arrays))
-        elif form == "ragged":
-            fields[name] = Ragged(*tensors)
         elif form == "padded":
-            fields[name] = tensors[0]
-            fields.shapes = {**fields.shapes, name: np.minimum(tensors[1], tensors[0].shape[1:])}
+            fields[name], shapes = read()
+            fields.shapes = {**fields.shapes, name: np.minimum(shapes, fields[name].shape[1:])}
         else:
-            fields[name] = list(map(_unwrapped, tensors))
+            fields[name] = read()
     return parts
 
 
-def _unwrapped(array: Array) -> Any:
-    """Return a scalar of text or bytes as itself."""
-    return array if array.ndim or array.dtype != object else array.item()
+def _value(form: str, readers: list[Reader]) -> Any:
+    """Read an entry that is not just one array."""
+    tensors = [read() for read in readers]
+    if form == "ragged":
+        return Ragged(*tensors)
+    # A scalar of text or bytes is given as itself.
+    values = [each if each.ndim or each.dtype != object else each.item() for each in tensors]
+    return values[0] if form == "tensor" else values
 
 
-def _array(memory: Any, lent: Array | None, dtype: str, shape: list[int], at: int) -> Array:
+def _reader(memory: Any, lent: Array | None, dtype: str, shape: list[int], at: int, widen: str = "") -> Reader:
+    if widen:
+        return functools.partial(np.ndarray(shape, dtype, memory, at).astype, np.dtype(widen))
     if dtype in VARIABLE:
-        offsets = np.ndarray(math.prod(shape) + 1, np.int64, memory, at)
-        items = [memory[start:stop] for start, stop in pairwise((offsets + at + offsets.nbytes).tolist())]
-        elements = np.empty(len(items), object)
-        elements[:] = items if dtype == "bytes" else [item.decode(errors="surrogateescape") for item in items]
-        return elements.reshape(shape)
+        return functools.partial(_items, memory, dtype, shape, at)
     if dtype == "bfloat16":
-        widened = np.ndarray(shape, np.uint16, memory, at).astype(np.uint32)
-        widened <<= 16
-        return widened.view(np.float32)
+        return functools.partial(_as_float32, np.ndarray(shape, np.uint16, memory, at))
     if lent is not None and (view := np.ndarray(shape, dtype, lent, at)).nbytes >= MIN_LENT:
-        return view
-    return np.ndarray(shape, dtype, memory, at).copy()
+        return lambda: view
+    return np.ndarray(shape, dtype, memory, at).copy
+
+
+def _items(memory: Any, dtype: str, shape: list[int], at: int) -> Array:
+    offsets = np.ndarray(math.prod(shape) + 1, np.int64, memory, at)
+    items = [memory[start:stop] for start, stop in pairwise((offsets + at + offsets.nbytes).tolist())]
+    elements = np.empty(len(items), object)
+    elements[:] = items if dtype == "bytes" else [item.decode(errors="surrogateescape") for item in items]
+    return elements.reshape(shape)
+
+
+def _as_float32(bfloat16: Array) -> Array:
+    widened = bfloat16.astype(np.uint32)
+    widened <<= 16
+    return widened.view(np.float32)

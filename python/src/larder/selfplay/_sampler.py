@@ -3,8 +3,6 @@
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from larder import _engine
 from larder._errors import EngineError, Error
 from larder._state import whole
@@ -102,7 +100,6 @@ class Sampler(EngineSampler):
     def _next_in_engine(self, timeout: float | None) -> Batch:
         reply = self._draw_in_engine(timeout)
         batch = Batch(reply.fields)
-        batch["moves"] = batch["moves"].astype(np.int64)
         vars(batch).update(reply.arrays)
         return batch
 
