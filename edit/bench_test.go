@@ -81,22 +81,31 @@ func copyFiles(b *testing.B, from, to string) {
 	}
 }
 
+// timeCopy returns how long it takes to copy a folder, and removes the copy.
+func timeCopy(b *testing.B, dir string) time.Duration {
+	copied := b.TempDir()
+	elapsed, _ := measure(func() { copyFiles(b, dir, copied) })
+	require.NoError(b, os.RemoveAll(copied))
+	return elapsed
+}
+
 // BenchmarkMerge races a compaction of shards of 4 MiB against a durable copy of them.
 func BenchmarkMerge(b *testing.B) {
-	for _, size := range []int{100, 1000, 100_000} {
+	for _, size := range []int{100, 500, 1000, 100_000} {
 		b.Run(fmt.Sprint(size, "B"), func(b *testing.B) {
 			var copying, merging time.Duration
 			var peak float64
 			for b.Loop() {
-				dir, copied := b.TempDir(), b.TempDir()
+				dir := b.TempDir()
 				spread(b, dir, *mergeBytes/(size+35), size, 4<<20)
-				elapsed, _ := measure(func() { copyFiles(b, dir, copied) })
-				copying += elapsed
+				// In a virtual machine, memory that has lain free is slow to fill again. So the
+				// timed copy and the merge each come just after a copy has been removed.
+				timeCopy(b, dir)
+				copying += timeCopy(b, dir)
 				elapsed, heap := measure(func() { require.NotEmpty(b, compact(b, dir).Made) })
 				merging += elapsed
 				peak = max(peak, heap)
 				require.NoError(b, os.RemoveAll(dir))
-				require.NoError(b, os.RemoveAll(copied))
 			}
 			megabytes := float64(b.N) * float64(*mergeBytes) / 1e6
 			b.ReportMetric(0, "ns/op")

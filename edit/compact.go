@@ -32,7 +32,7 @@ const (
 	// and training, and indexOverhead for each record until its index is written.
 	mergeMemory   = 160 << 20
 	mergeOverhead = 32 << 20
-	indexOverhead = 70
+	indexOverhead = 32
 )
 
 // Compact merges a folder's closed shards up to [ShardSize]. It copies payloads without
@@ -163,12 +163,11 @@ func (c *compaction) mergeAll(ctx context.Context, t *turn, groups [][]shard, bu
 
 // memoryFor estimates what a merge takes: the output's index, and one mapped input.
 func memoryFor(group []shard) int64 {
-	records, largest := int64(0), int64(0)
+	largest := int64(0)
 	for i := range group {
-		records += int64(group[i].records)
 		largest = max(largest, group[i].bytes)
 	}
-	return min(mergeOverhead+records*indexOverhead+largest, mergeMemory)
+	return min(mergeOverhead+int64(totalRecords(group))*indexOverhead+largest, mergeMemory)
 }
 
 func (c *compaction) start(t *turn, records int) {
@@ -276,6 +275,13 @@ func spareLarge(group []shard) [][]shard {
 func totalBytes(list []shard) (total int64) {
 	for i := range list {
 		total += list[i].bytes
+	}
+	return total
+}
+
+func totalRecords(list []shard) (total int) {
+	for i := range list {
+		total += list[i].records
 	}
 	return total
 }

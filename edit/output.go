@@ -53,6 +53,9 @@ func (t *turn) newOutput(ctx context.Context, inputs []shard) (*output, error) {
 	if err != nil {
 		return nil, err
 	}
+	if w, ok := d.(store.Grower); ok {
+		w.Grow(totalRecords(inputs))
+	}
 	out := &output{draft: d, metadata: map[string]string{}, numbers: map[string]int{}, mode: commonMode(inputs)}
 	out.restrict(d.Info().Path)
 	return out, nil

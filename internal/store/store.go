@@ -38,6 +38,12 @@ type FileStater interface {
 	FileState() FileState
 }
 
+// Grower is a Writer that works faster if it knows how many records will come.
+type Grower interface {
+	// Grow makes room for that many more. It is only a hint.
+	Grow(records int)
+}
+
 // Prefetcher is a Reader whose data is far away.
 type Prefetcher interface {
 	// Prefetch brings the whole store close, because much of it will be read. It

@@ -37,6 +37,13 @@ func (f *Folder) NewDraft(ctx context.Context, stem, backend string, opts kv.Wri
 	return d, nil
 }
 
+// Grow implements store.Grower.
+func (d *Draft) Grow(records int) {
+	if w, ok := d.Writer.(store.Grower); ok {
+		w.Grow(records)
+	}
+}
+
 // Publish closes the shard and gives it its name, in one durable step. If that fails, it
 // discards the draft. The Entry has no Stamp.
 func (d *Draft) Publish(ctx context.Context) (Entry, error) {

@@ -35,7 +35,11 @@ type Keys struct {
 	pending []slot
 }
 
-const maxPending = 1 << 16
+const (
+	maxPending = 1 << 16
+	// maxSpill is how many slots can be pushed past the last home before the table is copied.
+	maxSpill = 64
+)
 
 // Add files an offset, which must be past all earlier ones, under hash.
 func (k *Keys) Add(hash uint32, off int64) {
@@ -46,19 +50,33 @@ func (k *Keys) Add(hash uint32, off int64) {
 	k.mu.Unlock()
 }
 
+// Grow makes room for n more keys at once.
+func (k *Keys) Grow(n int) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if all := k.count + len(k.pending) + n; all > k.homes-k.homes/4 {
+		k.resize(all + all/2)
+	}
+}
+
+func (k *Keys) resize(homes int) {
+	old := k.slots
+	k.homes, k.slots = homes, make([]slot, homes, homes+maxSpill)
+	for _, s := range old {
+		if s.next != 0 {
+			k.insert(s)
+		}
+	}
+}
+
 // settle moves the pending slots into the table. Their cache misses overlap.
 func (k *Keys) settle() {
 	if k.count += len(k.pending); k.count > k.homes-k.homes/4 {
-		old := k.slots
-		for k.homes = max(64, k.homes); k.count > k.homes-k.homes/4; {
-			k.homes *= 2
+		homes := max(64, k.homes)
+		for k.count > homes-homes/4 {
+			homes *= 2
 		}
-		k.slots = make([]slot, k.homes, k.homes+64)
-		for _, s := range old {
-			if s.next != 0 {
-				k.insert(s)
-			}
-		}
+		k.resize(homes)
 	}
 	const ahead = 8
 	for i, s := range k.pending {

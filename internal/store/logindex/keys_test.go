@@ -16,6 +16,7 @@ func TestKeysAreFoundWhetherPendingOrFiled(t *testing.T) {
 			keys.Add(hash, off)
 			want[hash], off = append(want[hash], off), off+1
 		}
+		keys.Grow(count % 7 * 1000) // in some rounds, with keys both filed and pending
 		got := map[uint32][]int64{}
 		for hash := range want {
 			got[hash] = keys.AppendMatches(nil, hash, off)

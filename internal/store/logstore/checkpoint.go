@@ -2,6 +2,7 @@ package logstore
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/larderdb/larder/internal/store/logindex"
 	"github.com/larderdb/larder/internal/sys/vfs"
@@ -17,6 +18,20 @@ const (
 // maxUnindexed is the records after which a writer flushes by itself. It bounds the
 // writer's memory, and the pause for a save: as many keys just fill a table of 32 MiB.
 const maxUnindexed = 3 << 19
+
+// usualReserved is more than the reserved records of nearly every store.
+const usualReserved = 512
+
+// Grow implements store.Grower.
+func (w *Writer) Grow(records int) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.failed == nil {
+		records = min(records, maxUnindexed)
+		w.offsets = slices.Grow(w.offsets, records)
+		w.keys.Grow(records + usualReserved)
+	}
+}
 
 // indexIsOverdue reports whether the writer holds as many records in memory as it may.
 func (w *Writer) indexIsOverdue() bool {
