@@ -9,7 +9,6 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
-	"runtime"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -21,6 +20,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	rt "github.com/larderdb/larder/internal/test/remotetest"
+	"github.com/larderdb/larder/internal/test/testenv"
 )
 
 // issuer hands out the access keys 1, 2 and so on, of which only the last is valid.
@@ -68,9 +68,7 @@ func viaFile(t *testing.T) func(int64) {
 }
 
 func viaProcess(t *testing.T) func(int64) {
-	if runtime.GOOS == "windows" {
-		t.Skip("it needs cat")
-	}
+	testenv.Program(t, "cat")
 	config, output := filepath.Join(t.TempDir(), "config"), filepath.Join(t.TempDir(), "output")
 	t.Setenv("AWS_CONFIG_FILE", config)
 	writeFile(t, config, "[default]\ncredential_process=cat '"+output+"'\n")

@@ -9,6 +9,9 @@ import (
 
 	"github.com/larderdb/larder/check"
 	"github.com/larderdb/larder/cmd/larder/internal/convert"
+	"github.com/larderdb/larder/format/tensor"
+	"github.com/larderdb/larder/kv"
+	"github.com/larderdb/larder/writer"
 )
 
 // The command line's import, export and repair, with a URL on either side.
@@ -36,4 +39,28 @@ func TestConvertAtURLs(t *testing.T) {
 		require.NoError(t, err)
 		require.Equal(t, `{"name":"cat","legs":4}`+"\n"+`{"name":"hen","legs":2}`+"\n", out.String())
 	})
+}
+
+func TestImportListsItsDestinationOnce(t *testing.T) {
+	url, gate := onGatedS3(t)
+	listings := func(open func()) int {
+		gate.Take()
+		open()
+		return gate.Take().Requests["LIST"]
+	}
+	load := func() {
+		_, err := convert.Import(t.Context(), []string{convert.Stdio}, url, convert.ImportOptions{Append: true, Stdin: strings.NewReader("legs\n4\n")})
+		require.NoError(t, err)
+	}
+	load()
+
+	reading := listings(func() { openCold(t, url) })
+	writing := listings(func() {
+		w, err := writer.Open(url, kv.Append, writer.Shards("other", 0))
+		require.NoError(t, err)
+		require.NoError(t, w.Put("k", writer.Sample{"legs": tensor.Scalar(int64(2))}))
+		require.NoError(t, w.Close())
+	})
+	require.Positive(t, reading)
+	require.LessOrEqual(t, listings(load), reading+writing)
 }
