@@ -43,7 +43,7 @@ func TestOnlyNewShardsAreCopied(t *testing.T) {
 func TestContinuous(t *testing.T) {
 	mock, folder := rt.NewMock(t), t.TempDir()
 	ctx, cancel := context.WithCancel(t.Context())
-	copied, failed, done := make(chan string, 10), make(chan error, 1), make(chan mirror.Result)
+	copied, failed, done := make(chan string, 10), make(chan error, 10), make(chan mirror.Result)
 	go func() {
 		result, err := mirror.Sync(ctx, url, folder, mirror.Options{
 			Every:  5 * time.Millisecond,
@@ -68,10 +68,15 @@ func TestContinuous(t *testing.T) {
 	mock.SetFault(func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
 		rt.Refuse(w, http.StatusForbidden, "AccessDenied")
 	})
-	require.ErrorIs(t, <-failed, fs.ErrPermission)
+	first := <-failed
+	require.ErrorIs(t, first, fs.ErrPermission)
 	mock.Take()
-	for lists := 0; lists < 3; time.Sleep(time.Millisecond) {
+	for lists := 0; lists < 6; time.Sleep(time.Millisecond) {
 		lists += mock.Take().Requests["LIST"]
+	}
+	// A pass that the refusals met half way failed at another request than the later ones do.
+	if len(failed) > 0 {
+		require.NotEqual(t, first.Error(), (<-failed).Error())
 	}
 	require.Empty(t, failed, "the same error is told once")
 	mock.SetFault(nil)
