@@ -211,6 +211,22 @@ func TestAppendsToAnEmptyFolderAddShards(t *testing.T) {
 	require.Equal(t, 9, info(t, "folder").Records)
 }
 
+func TestOnlyAWritersOwnFilesLeaveAFolderEmpty(t *testing.T) {
+	zoo(t)
+	appendBeside := func(name, content string) outcome {
+		folder := t.TempDir()
+		require.NoError(t, os.WriteFile(folder+"/"+name, []byte(content), 0o666))
+		return runContext(t.Context(), "", "import", "zoo.csv", folder, "--append")
+	}
+	for _, name := range []string{"poetry.lock", "my.index", "notes.tmp"} {
+		require.Contains(t, appendBeside(name, "text").stderr, "a folder with other files in it", name)
+	}
+	for _, name := range []string{"w.lock", "w-000001.bin.lock", "w-000001.bin.tmp-larder"} {
+		o := appendBeside(name, "")
+		require.Zero(t, o.code, o.stderr)
+	}
+}
+
 func TestForceKeepsAStoresMode(t *testing.T) {
 	if runtime.GOOS == "windows" {
 		t.Skip("Windows has no such modes")

@@ -1,7 +1,9 @@
 package shards
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"path"
 	"strconv"
 	"strings"
@@ -113,7 +115,20 @@ func writerOf(entry string) string {
 }
 
 // IsWritersFile reports whether a folder's entry is hidden, or one that a rolling writer makes.
-func IsWritersFile(entry string) bool { return isSidecar(entry) || writerOf(entry) != "" }
+func IsWritersFile(entry fs.DirEntry) bool {
+	name := entry.Name()
+	switch {
+	case name[0] == '.':
+		return true
+	case path.Ext(name) == vfs.LockSuffix:
+		// A writer's lock may have any name, but is empty, and goes when it is released.
+		info, err := entry.Info()
+		return errors.Is(err, fs.ErrNotExist) || err == nil && info.Size() == 0
+	case isSidecar(name):
+		name = strings.TrimSuffix(name, path.Ext(name))
+	}
+	return writerOf(name) != ""
+}
 
 // isSidecar reports whether an entry is hidden, or belongs to another.
 func isSidecar(entry string) bool {

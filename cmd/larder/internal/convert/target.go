@@ -152,7 +152,7 @@ func (t *target) checkNotData(ctx context.Context) error {
 	if stat.IsDir() {
 		// Another import may have begun a shard since the folder was listed.
 		entries, err := os.ReadDir(t.name)
-		if err != nil || !slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return !shards.IsWritersFile(e.Name()) }) {
+		if err != nil || !slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return !shards.IsWritersFile(e) }) {
 			return err
 		}
 		return fmt.Errorf(refusal, t.name, "a folder with other files in it")
