@@ -101,10 +101,7 @@ func (r *recoder) visitor(ctx context.Context, out *output, in *input) (visitor,
 
 // train makes the encoding from records that are spread over the whole group.
 func (r *recoder) train(ctx context.Context, model *input) (err error) {
-	records := 0
-	for _, s := range r.inputs {
-		records += s.records
-	}
+	records := totalRecords(r.inputs)
 	set := trainingSet{schema: model.catalog.Schema}
 	if err := set.add(model, 0); err != nil {
 		return err

@@ -50,11 +50,14 @@ func (k *Keys) Add(hash uint32, off int64) {
 	k.mu.Unlock()
 }
 
+// capacity returns the most keys that a table of so many homes may hold.
+func capacity(homes int) int { return homes - homes/4 }
+
 // Grow makes room for n more keys at once.
 func (k *Keys) Grow(n int) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if all := k.count + len(k.pending) + n; all > k.homes-k.homes/4 {
+	if all := k.count + len(k.pending) + n; all > capacity(k.homes) {
 		k.resize(all + all/2)
 	}
 }
@@ -71,9 +74,9 @@ func (k *Keys) resize(homes int) {
 
 // settle moves the pending slots into the table. Their cache misses overlap.
 func (k *Keys) settle() {
-	if k.count += len(k.pending); k.count > k.homes-k.homes/4 {
+	if k.count += len(k.pending); k.count > capacity(k.homes) {
 		homes := max(64, k.homes)
-		for k.count > homes-homes/4 {
+		for k.count > capacity(homes) {
 			homes *= 2
 		}
 		k.resize(homes)

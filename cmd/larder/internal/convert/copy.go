@@ -61,14 +61,14 @@ func planCopy(ctx context.Context, inputs []*input, t *target, opts *ImportOptio
 		if err != nil {
 			return nil, err
 		}
-		if s.Dataset != nil && t.backend != store.SingaText {
+		if s.Dataset != nil && t.backend == store.SingaText {
+			return nil, s.Close()
+		} else if s.Dataset != nil {
 			in.store = s
 			return nil, nil
 		}
 		c.stores = append(c.stores, s)
-		if s.Dataset != nil {
-			return nil, nil
-		} else if flag != "" {
+		if flag != "" {
 			return nil, fmt.Errorf("%s has no schema, so it is copied as it is and %s does not apply; for Caffe's records add --from caffe", in.path, flag)
 		}
 		if err := c.survey(ctx, s); err != nil {

@@ -46,7 +46,7 @@ def lend(memory: Array, channel: Channel, engine: "Engine") -> None:
 
 def collect() -> None:
     """Give back the channels whose arrays have gone."""
-    for key, loan in _loans.copy().items() if _loans else ():
+    for key, loan in _loans.copy().items():
         if loan.memory() is None and _loans.pop(key, None) is not None:
             loan.engine.give_back(loan.channel)
 

@@ -77,12 +77,8 @@ class Engine:
     def take(self) -> Channel:
         """Return a channel for one call, which must end with `give_back` or `discard`."""
         loans.collect()
-        try:
+        with contextlib.suppress(IndexError):
             return self._idle.pop()
-        except IndexError:
-            return self._open_channel()
-
-    def _open_channel(self) -> Channel:
         with _lock:
             if not self.running:
                 raise self.failure()
