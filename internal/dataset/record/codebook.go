@@ -56,9 +56,16 @@ type field struct {
 	// If one dimension is all that varies, step is the elements for each unit of
 	// it, and axis is which. Otherwise step is 0.
 	step, axis int
+	// With a step, entry is its bytes, and maxLength the most units that a sample can have.
+	entry, maxLength int
+	// isNumeric says that any bytes are valid elements.
+	isNumeric bool
+	// kind is equal in fields that have the same size, dtype and rank.
+	kind int64
 }
 
 func newField(f format.Field) field {
+	made := field{Field: f, size: -1, isNumeric: f.DType.IsInteger() || f.DType.IsFloat()}
 	width, axis := f.DType.Size(), slices.Index(f.Shape, format.Ragged)
 	shape := f.Shape
 	if axis >= 0 {
@@ -66,12 +73,14 @@ func newField(f format.Field) field {
 	}
 	switch n, err := tensor.Count(shape); {
 	case err != nil || width == 0 || axis >= 0 && n > MaxSize/width:
-		return field{Field: f, size: -1}
 	case axis >= 0:
-		return field{Field: f, size: -1, step: n, axis: axis}
+		made.step, made.axis = n, axis
+		made.entry, made.maxLength = n*width, MaxSize/max(n*width, 1)
 	default:
-		return field{Field: f, size: n * width}
+		made.size = n * width
 	}
+	made.kind = int64(made.size)<<16 | int64(f.DType)<<8 | int64(len(f.Shape))
+	return made
 }
 
 // NewCodebook returns a Codebook that has only encoding 0.

@@ -195,47 +195,55 @@ func (c *Column) Clone() Column {
 	return d
 }
 
-// begin adds a row to a field whose size varies, and returns its shape. The
-// caller then extends data.
-func (c *Column) begin(f *field, h *header) (shape []int) {
-	if c.rows == 0 {
-		c.offsets = append(c.offsets[:0], 0)
+// beginRagged notes the next row of a field that has a step. The caller then counts the
+// row, and extends data.
+func (c *Column) beginRagged(length int) {
+	c.addOffset(length * c.step)
+	if len(c.Shape) == 1 {
+		c.dims = append(c.dims, length)
+		return
 	}
-	c.offsets = append(c.offsets, c.offsets[c.rows]+h.count)
-	c.rows++
-	start := len(c.dims)
-	if f.step > 0 {
-		c.dims = append(c.dims, f.Shape...)
-		c.dims[start+f.axis] = h.length
-		return c.dims[start:]
-	}
-	open := f.IsOpen()
+	c.dims = append(c.dims, c.Shape...)
+	c.dims[len(c.dims)-len(c.Shape)+c.axis] = length
+}
+
+// begin does the same for any other field whose size varies.
+func (c *Column) begin(h *header) {
+	c.addOffset(h.count)
+	open := c.IsOpen()
 	if open {
 		clear(c.extend(-len(c.data) & 7))
-		c.places = append(c.places, place{h.dtype, len(c.data), start, len(c.items), h.size, h.rank})
+		c.places = append(c.places, place{h.dtype, len(c.data), len(c.dims), len(c.items), h.size, h.rank})
 	}
-	rest := h.dims
+	at := 0
 	for axis := range h.rank {
 		d := format.Ragged
 		if !open {
-			d = f.Shape[axis]
+			d = c.Shape[axis]
 		}
 		if d == format.Ragged {
-			d, rest, _ = uvarint(rest)
+			d, at = uvarint(h.dims, at)
 		}
 		c.dims = append(c.dims, d)
 	}
 	if h.dtype.IsVariable() {
 		end := len(c.data)
-		if open || c.rows == 1 {
+		if open || c.rows == 0 {
 			c.items = append(c.items, end)
 		}
 		for range h.count {
 			var n int
-			n, rest, _ = uvarint(rest)
+			n, at = uvarint(h.dims, at)
 			end += n
 			c.items = append(c.items, end)
 		}
 	}
-	return c.dims[start:]
+}
+
+// addOffset notes that the next row has count elements.
+func (c *Column) addOffset(count int) {
+	if c.rows == 0 {
+		c.offsets = append(c.offsets[:0], 0)
+	}
+	c.offsets = append(c.offsets, c.offsets[c.rows]+count)
 }

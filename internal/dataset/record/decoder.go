@@ -3,14 +3,11 @@ package record
 import (
 	"errors"
 	"fmt"
-	"math"
-	"math/bits"
 
 	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/format/codec"
 	"github.com/larderdb/larder/format/tensor"
 	"github.com/larderdb/larder/internal/sys/simd"
-	"github.com/larderdb/larder/kv"
 )
 
 var (
@@ -25,13 +22,8 @@ type Decoder struct {
 	chosen []int // by column, the field
 	column []int // by field, the column or -1
 
-	// If the schema fixes every size and no chosen field needs checking, a raw
-	// payload has rawSize bytes, and spans says where each column's are.
-	rawSize int
-	spans   []span
+	raw rawPlan
 }
-
-type span struct{ start, size int }
 
 // NewDecoder returns a Decoder of the fields at those positions in the schema,
 // or of all fields if that is nil.
@@ -52,18 +44,7 @@ func (c *Codebook) NewDecoder(fields []int) (*Decoder, error) {
 		}
 		d.column[i] = k
 	}
-	d.rawSize, d.spans = 1, make([]span, len(d.chosen))
-	for i, f := range c.fields {
-		k := d.column[i]
-		if f.size < 0 || k >= 0 && f.DType == tensor.Bool {
-			d.rawSize, d.spans = -1, nil
-			break
-		}
-		if k >= 0 {
-			d.spans[k] = span{d.rawSize, f.size}
-		}
-		d.rawSize += f.size
-	}
+	d.raw = newRawPlan(c.fields, d.column)
 	return d, nil
 }
 
@@ -88,30 +69,16 @@ func (d *Decoder) add(payload []byte, columns []Column, later bool) error {
 	if len(columns) != len(d.chosen) {
 		return fmt.Errorf("got %d columns for %d fields", len(columns), len(d.chosen))
 	}
-	if len(payload) != d.rawSize || payload[0] != 0 {
-		return d.decode(payload, columns, later)
+	if d.raw.copy(payload, columns) {
+		return nil
 	}
-	for k, s := range d.spans {
-		if columns[k].size != s.size {
-			return d.decode(payload, columns, later)
-		}
-	}
-	for k, s := range d.spans {
-		c := &columns[k]
-		if dst := c.extend(s.size); len(dst) == 1 {
-			dst[0] = payload[s.start]
-		} else {
-			c.Copier.Copy(dst, payload[s.start:][:s.size])
-		}
-		c.rows++
-	}
-	return nil
+	return d.decode(payload, columns, later)
 }
 
 // Sample returns the chosen fields of one payload, in memory that the caller owns.
 func (d *Decoder) Sample(payload []byte) (format.Sample, error) {
-	if len(payload) == d.rawSize && payload[0] == 0 {
-		return d.rawSample(payload), nil
+	if len(payload) == d.raw.size && payload[0] == 0 {
+		return d.raw.sample(payload), nil
 	}
 	var few [4]Column
 	columns := few[:0]
@@ -128,29 +95,20 @@ func (d *Decoder) Sample(payload []byte) (format.Sample, error) {
 	return sample, nil
 }
 
-func (d *Decoder) rawSample(payload []byte) format.Sample {
-	sample := make(format.Sample, len(d.spans))
-	for k, s := range d.spans {
-		f, src := &d.book.fields[d.chosen[k]], payload[s.start:s.start+s.size]
-		data := make([]byte, len(src)) // its size is a multiple of the dtype's, so it is aligned
-		copy(data, src)
-		sample[f.Name] = newTensor(f.DType, data, nil, f.Shape)
-	}
-	return sample
-}
-
 // Encoding returns the number of a payload's encoding.
 func Encoding(payload []byte) (int, error) {
-	number, _, ok := uvarint(payload)
-	if !ok {
+	number, _ := uvarint(payload, 0)
+	if number < 0 {
 		return 0, errShort
 	}
 	return number, nil
 }
 
+// decode takes any payload. It is much of the cost of a small record, so it moves a place
+// along the payload, which is cheaper than cutting a slice.
 func (d *Decoder) decode(payload []byte, columns []Column, later bool) error {
-	number, rest, ok := uvarint(payload)
-	if !ok {
+	number, at := uvarint(payload, 0)
+	if number < 0 {
 		return errShort
 	}
 	chains, err := d.book.chains(number)
@@ -158,48 +116,66 @@ func (d *Decoder) decode(payload []byte, columns []Column, later bool) error {
 		return err
 	}
 	var h header
-	fields, total := d.book.fields, 0
+	fields, room := d.book.fields, MaxSize
 	for i := range fields {
-		f, section := &fields[i], len(rest)
-		if h.size = f.size; f.step > 0 {
-			if h.length, rest, ok = uvarint(rest); !ok {
-				return d.undo(columns, i, errShort)
+		f, start := &fields[i], at
+
+		// The size of the elements.
+		size := f.size
+		if f.step > 0 {
+			if h.length, at = uvarint(payload, at); uint(h.length) > uint(f.maxLength) {
+				return d.undo(columns, i, f.badLength(h.length))
 			}
-			size := int64(min(h.length, MaxSize)) * int64(f.step*f.DType.Size())
-			if h.length > MaxSize || size > MaxSize {
-				return d.undo(columns, i, &kv.LimitError{What: "sample size", Size: max(size, int64(h.length)), Limit: MaxSize})
-			}
-			h.dtype, h.count, h.size = f.DType, h.length*f.step, int(size)
-		} else if f.size < 0 {
-			if rest, err = h.parse(f, rest); err != nil {
+			size = h.length * f.entry
+		} else if size < 0 {
+			if at, err = h.parse(f, payload, at); err != nil {
 				return d.undo(columns, i, err)
 			}
+			size = h.size
 		}
-		if h.size > MaxSize-total {
-			return d.undo(columns, i, tooLarge(total, h.size))
+		if size > room {
+			return d.undo(columns, i, tooLarge(MaxSize-room, size))
 		}
-		total += h.size
-		stored := h.size
+		room -= size
+
+		// The bytes that they are stored in.
+		stored, isLast := size, i == len(fields)-1
 		var chain *codec.Chain
-		if chains != nil && chains[i] != nil && h.size > 0 {
-			chain = chains[i]
-			if stored = len(rest); i < len(fields)-1 {
-				stored, rest, ok = uvarint(rest)
+		if i < len(chains) && chains[i] != nil && size > 0 {
+			if chain, stored = chains[i], len(payload)-at; !isLast {
+				stored, at = uvarint(payload, at)
 			}
 		}
-		if !ok || stored > len(rest) {
+		if uint(stored) > uint(len(payload)-at) {
 			return d.undo(columns, i, errShort)
 		}
-		if i == len(fields)-1 && stored < len(rest) {
-			return d.undo(columns, i, fmt.Errorf("%d bytes follow the last field", len(rest)-stored))
+		if at += stored; isLast && at < len(payload) {
+			return d.undo(columns, i, fmt.Errorf("%d bytes follow the last field", len(payload)-at))
 		}
-		if k := d.column[i]; k >= 0 {
-			if err := columns[k].add(f, &h, chain, rest[:stored], later); err != nil {
-				return d.undo(columns, i, err)
+
+		// The row.
+		if d.column[i] < 0 {
+			continue
+		}
+		c := &columns[d.column[i]]
+		if c.kind != f.kind {
+			return d.undo(columns, i, fmt.Errorf("the column is for %v", c.String()))
+		}
+		c.excess += at - start - max(f.size, 0)
+		if f.step > 0 {
+			c.beginRagged(h.length)
+		} else if f.size < 0 {
+			c.begin(&h)
+		}
+		c.rows++
+		if chain == nil && f.isNumeric {
+			if size > 0 {
+				c.Copier.Copy(c.extend(size), payload[at-size:at])
 			}
-			columns[k].excess += section - len(rest) + stored - max(f.size, 0)
+		} else if err := c.decodeRow(chain, payload[at-stored:at], size, later); err != nil {
+			c.truncate(c.rows - 1)
+			return d.undo(columns, i, err)
 		}
-		rest = rest[stored:]
 	}
 	return nil
 }
@@ -214,107 +190,28 @@ func (d *Decoder) undo(columns []Column, failed int, err error) error {
 	return fmt.Errorf("field %q: %w", d.book.fields[failed].Name, err)
 }
 
-// add decodes one row, now or perhaps later, or leaves the column as it was.
-func (c *Column) add(f *field, h *header, chain *codec.Chain, src []byte, later bool) (err error) {
-	if c.size != f.size || c.DType != f.DType || len(c.Shape) != len(f.Shape) {
-		return fmt.Errorf("the column is for %v", c.String())
+// decodeRow gives the last row its size bytes of elements, now or perhaps later. The
+// chain is nil if they are raw.
+func (c *Column) decodeRow(chain *codec.Chain, src []byte, size int, later bool) error {
+	if chain != nil && size > cap(c.data)-len(c.data) && size > chain.MaxDecodedSize(len(src)) {
+		return fmt.Errorf("%d bytes of %v cannot hold %d", len(src), chain, size)
 	}
-	if chain != nil && h.size > cap(c.data)-len(c.data) && h.size > chain.MaxDecodedSize(len(src)) {
-		return fmt.Errorf("%d bytes of %v cannot hold %d", len(src), chain, h.size)
+	dst, dtype, shape := c.extend(size), c.DType, c.Shape
+	if dtype == 0 { // the field is open
+		p := &c.places[c.rows-1]
+		dtype, shape = p.dtype, c.dims[p.dim:]
+	} else if c.size < 0 {
+		shape = c.dims[len(c.dims)-len(shape):]
 	}
-	dtype, shape := f.DType, f.Shape
-	if f.size >= 0 {
-		c.rows++
-	} else {
-		dtype, shape = h.dtype, c.begin(f, h)
-	}
-	dst := c.extend(h.size)
 	switch {
 	case chain == nil:
-		c.Copier.Copy(dst, src)
-		if dtype == tensor.Bool && !simd.AllBools(dst) {
-			err = errBool
+		if c.Copier.Copy(dst, src); dtype == tensor.Bool && !simd.AllBools(dst) {
+			return errBool
 		}
-	case later && h.size >= minDeferred && chain.PrefersBatches():
+	case later && size >= minDeferred && chain.PrefersBatches():
 		c.putOff(chain, src)
 	default:
-		err = chain.Decode(dst, src, dtype, shape, &c.scratch)
+		return chain.Decode(dst, src, dtype, shape, &c.scratch)
 	}
-	if err != nil {
-		c.truncate(c.rows - 1)
-	}
-	return err
-}
-
-// header is what a payload says about a field whose size varies.
-type header struct {
-	dtype       tensor.DType
-	rank        int
-	count, size int // elements and their bytes
-	length      int // the ragged dimension, if the field has a step
-	// dims starts with the stored dimensions, which the items' sizes follow.
-	dims []byte
-}
-
-func (h *header) parse(f *field, src []byte) (rest []byte, err error) {
-	h.dtype, h.rank = f.DType, len(f.Shape)
-	open := f.DType == 0
-	if open {
-		if len(src) < 2 {
-			return nil, errShort
-		}
-		h.dtype, h.rank, src = tensor.DType(src[0]), int(src[1]), src[2:]
-		if !h.dtype.Valid() || h.rank > tensor.MaxRank {
-			return nil, fmt.Errorf("dtype number %d with rank %d is not valid", h.dtype, h.rank)
-		}
-	}
-	h.dims = src
-	var empty, ok bool
-	count := uint64(1)
-	for axis := range h.rank {
-		d := format.Ragged
-		if !open {
-			d = f.Shape[axis]
-		}
-		if d == format.Ragged {
-			if d, src, ok = uvarint(src); !ok {
-				return nil, errShort
-			}
-		}
-		var carry uint64
-		if carry, count = bits.Mul64(count, uint64(max(d, 1))); carry != 0 || count > math.MaxInt/8 {
-			return nil, tooLarge(0, math.MaxInt)
-		}
-		empty = empty || d == 0
-	}
-	if empty {
-		count = 0
-	}
-	h.count, h.size = int(count), int(count)*h.dtype.Size()
-	if h.dtype.IsVariable() {
-		for range h.count {
-			var n int
-			if n, src, ok = uvarint(src); !ok {
-				return nil, errShort
-			}
-			if n > MaxSize-h.size {
-				return nil, tooLarge(h.size, n)
-			}
-			h.size += n
-		}
-	}
-	return src, nil
-}
-
-// uvarint reads a number that fits an int. It is small enough to be inlined.
-func uvarint(src []byte) (n int, rest []byte, ok bool) {
-	for i, b := range src {
-		if i == 9 {
-			break
-		}
-		if n |= int(b&0x7f) << (7 * i & 63); b < 0x80 {
-			return n, src[i+1:], n >= 0
-		}
-	}
-	return 0, nil, false
+	return nil
 }

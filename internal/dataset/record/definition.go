@@ -87,8 +87,9 @@ func parseDefinition(schema format.Schema, definition []byte) ([]*codec.Chain, e
 	}
 	chains := make([]*codec.Chain, len(schema))
 	for i, f := range schema {
-		size, rest, ok := uvarint(definition)
-		if !ok || size > len(rest) {
+		size, at := uvarint(definition, 0)
+		rest := definition[at:]
+		if size < 0 || size > len(rest) {
 			return nil, fmt.Errorf("field %q: the definition ends too soon", f.Name)
 		}
 		chain, err := codec.Unmarshal(f, rest[:size])

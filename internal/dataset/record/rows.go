@@ -39,11 +39,8 @@ func (c *Column) appendVectors(from []*Column, picks []Pick) {
 
 // appendRow adds one row to a field whose size varies.
 func (c *Column) appendRow(from *Column, i int) {
-	if c.rows == 0 {
-		c.offsets = append(c.offsets[:0], 0)
-	}
 	p, count := from.place(i), from.offsets[i+1]-from.offsets[i]
-	c.offsets = append(c.offsets, c.offsets[c.rows]+count)
+	c.addOffset(count)
 	c.rows++
 	if c.IsOpen() {
 		clear(c.extend(-len(c.data) & 7)) // aligns the row for any dtype

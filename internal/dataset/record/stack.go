@@ -23,7 +23,7 @@ func (c *Codebook) Stack(i int, values tensor.Tensor, offsets []int) (Stack, boo
 	shape, entry, simple := f.Shape, f.size, f.size >= 0
 	if offsets != nil {
 		if simple = f.step > 0 && f.axis == 0; simple {
-			shape, entry = shape[1:], f.step*f.DType.Size()
+			shape, entry = shape[1:], f.entry
 		}
 	}
 	if !simple || values.DType() != f.DType || !slices.Equal(values.Shape()[1:], shape) {
