@@ -178,8 +178,12 @@ func (c *Chain) Decode(dst, src []byte, dtype tensor.DType, shape []int, s *Scra
 	if !c.takes(dtype) {
 		return c.refuse(dtype)
 	}
-	width, row, err := checkedLayout(len(dst), dtype, shape)
-	if err != nil {
+	// Most small fields are vectors, for which a call would cost a tenth of the decoding.
+	width, row := dtype.Size(), len(dst)
+	var err error
+	if len(shape) == 1 && width > 0 && shape[0]*width == len(dst) {
+		row = shape[0]
+	} else if width, row, err = checkedLayout(len(dst), dtype, shape); err != nil {
 		return err
 	}
 	switch {

@@ -23,6 +23,7 @@ type Dict struct {
 	// starts has the bits before each column's code in a period, and then the period's.
 	starts []int
 	codes  func() []map[uint64]uint16
+	vector *simd.Dict // nil unless it can do the decoding
 }
 
 // column's codes have just enough bits for count itself, which means any other value.
@@ -60,6 +61,7 @@ func TrainDict(samples []Array, width, period int) *Dict {
 		}
 		d.addColumn(list)
 	}
+	d.vectorize()
 	return d
 }
 
@@ -97,7 +99,20 @@ func ParseDict(data []byte, width int) (*Dict, error) {
 	if err := p.finish(); err != nil {
 		return nil, err
 	}
+	d.vectorize()
 	return d, nil
+}
+
+// vectorize is called once all columns are there.
+func (d *Dict) vectorize() {
+	if d.width != 4 {
+		return
+	}
+	columns := make([]simd.DictColumn, len(d.columns))
+	for j, c := range d.columns {
+		columns[j] = simd.DictColumn{First: c.first, Count: c.count, Bits: c.bits}
+	}
+	d.vector = simd.NewDict(columns, d.values)
 }
 
 // Marshal returns the Dict's parameters.
@@ -156,20 +171,11 @@ func (d *Dict) Decode(dst, src []byte, scratch *[]byte) error {
 	if len(src)-size > len(dst) {
 		return errLong
 	}
-	// In this copy every code can be loaded as four bytes, and every element can
-	// be an unlisted value, so the loop needs no checks.
-	*scratch = append(slices.Grow((*scratch)[:0], size+len(dst)+8), src...)
-	codes := unsafe.Pointer(unsafe.SliceData(*scratch))
 	var end int
-	switch d.width {
-	case 1:
-		end = decodeDict(d, dst, codes, size)
-	case 2:
-		end = decodeDict(d, simd.Words[uint16](dst), codes, size)
-	case 4:
-		end = decodeDict(d, simd.Words[uint32](dst), codes, size)
-	default:
-		end = decodeDict(d, simd.Words[uint64](dst), codes, size)
+	if d.vector != nil {
+		end = d.vector.Decode(simd.Words[uint32](dst), src, size)
+	} else {
+		end = d.decodePlainly(dst, src, size, scratch)
 	}
 	if end > len(src) {
 		return errShort
@@ -180,7 +186,23 @@ func (d *Dict) Decode(dst, src []byte, scratch *[]byte) error {
 	return nil
 }
 
-// decodeDict takes unlisted values from offset at of src, and returns where they end.
+// decodePlainly takes unlisted values from offset at of src, and returns where they end.
+func (d *Dict) decodePlainly(dst, src []byte, at int, scratch *[]byte) int {
+	// In this copy every code can be loaded as four bytes, and every element can
+	// be an unlisted value, so the loop needs no checks.
+	*scratch = append(slices.Grow((*scratch)[:0], at+len(dst)+8), src...)
+	codes := unsafe.Pointer(unsafe.SliceData(*scratch))
+	switch d.width {
+	case 1:
+		return decodeDict(d, dst, codes, at)
+	case 2:
+		return decodeDict(d, simd.Words[uint16](dst), codes, at)
+	case 4:
+		return decodeDict(d, simd.Words[uint32](dst), codes, at)
+	}
+	return decodeDict(d, simd.Words[uint64](dst), codes, at)
+}
+
 func decodeDict[T simd.Word](d *Dict, dst []T, src unsafe.Pointer, at int) int {
 	values, bit := unsafe.Pointer(unsafe.SliceData(d.values)), uint(0)
 	if len(d.columns) == 1 {

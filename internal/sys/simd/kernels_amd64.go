@@ -76,6 +76,18 @@ func expandKernel(dst, src []byte, at int) (n, newAt int) {
 	return n, expandAVX2(&dst[0], &src[0], len(src), at, n/8, &spread)
 }
 
+// padKernel returns how many rows it did. It stores whole vectors, which may reach into the
+// rows that follow, so it leaves the last few.
+func padKernel(dst, src []uint32, offsets []int, width int, fill uint32) (rows int) {
+	const lanes = 8
+	if !useAVX2 || len(src) == 0 || len(dst) < width+lanes {
+		return 0
+	}
+	rows = (len(dst) - lanes) / width
+	padAVX2(&dst[0], &src[0], &offsets[0], rows, width, int(fill))
+	return rows
+}
+
 // In the assembly, every count is positive and a multiple of its loop's step.
 
 //go:noescape
@@ -94,3 +106,8 @@ func squeezeAVX2(values, src, bitmap *byte, groups int, table *[257][8]byte) int
 //
 //go:noescape
 func expandAVX2(dst, src *byte, size, at, groups int, table *[257][8]byte) int
+
+// rows and width are any positive counts.
+//
+//go:noescape
+func padAVX2(dst, src *uint32, offsets *int, rows, width, fill int)

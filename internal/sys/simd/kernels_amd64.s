@@ -2592,3 +2592,194 @@ loop:
 	MOVQ      SI, ret+40(FP)
 	VZEROUPPER
 	RET
+
+// func dictAVX512(dst *uint32, n int, src *byte, size int, at int, d *struct{}) int
+// Requires: AVX, AVX512BW, AVX512F, AVX512VBMI, BMI2, CMOV, POPCNT
+TEXT ·dictAVX512(SB), NOSPLIT, $0-56
+	MOVQ dst+0(FP), AX
+	MOVQ n+8(FP), CX
+	MOVQ src+16(FP), DX
+	MOVQ at+32(FP), BX
+	MOVQ d+40(FP), SI
+	MOVQ size+24(FP), DI
+	MOVQ Dict_Values+0(SI), R8
+	XORL R9, R9
+	XORL R10, R10
+
+loop:
+	MOVQ         R10, R11
+	SHRQ         $0x03, R11
+	MOVQ         DI, R12
+	SUBQ         R11, R12
+	MOVL         $0x00000020, R13
+	CMPQ         R12, R13
+	CMOVQLT      R12, R13
+	MOVQ         $-1, R12
+	BZHIQ        R13, R12, R12
+	KMOVQ        R12, K1
+	VMOVDQU8.Z   (DX)(R11*1), K1, Z0
+	MOVQ         Dict_Starts+0(SI), R11
+	MOVL         R10, R12
+	ANDL         $0x07, R12
+	SUBL         (R11)(R9*4), R12
+	VPBROADCASTD R12, Z1
+	VPADDD       (R11)(R9*4), Z1, Z1
+	MOVL         64(R11)(R9*4), R12
+	SUBL         (R11)(R9*4), R12
+	ADDQ         R12, R10
+	VPSRLD       $0x03, Z1, Z2
+	VPSHUFB      lowByte<>+0(SB), Z2, Z2
+	VPADDD       fourBytes<>+0(SB), Z2, Z2
+	VPERMB       Z0, Z2, Z2
+	VPANDD       seven<>+0(SB), Z1, Z1
+	VPSRLVD      Z1, Z2, Z2
+	MOVQ         Dict_Masks+0(SI), R11
+	VPANDD       (R11)(R9*4), Z2, Z2
+	MOVL         $0x00000010, R11
+	CMPQ         CX, R11
+	CMOVQLT      CX, R11
+	MOVQ         $-1, R12
+	BZHIQ        R11, R12, R12
+	KMOVQ        R12, K1
+	VPXORD       Z3, Z3, Z3
+	MOVQ         Dict_Counts+0(SI), R11
+	VPCMPUD      $0x05, (R11)(R9*4), Z2, K1, K2
+	MOVQ         Dict_Firsts+0(SI), R11
+	VPADDD       (R11)(R9*4), Z2, Z2
+	KMOVW        K1, K3
+	VPGATHERDD   (R8)(Z2*4), K3, Z3
+	LEAQ         (DX)(BX*1), R11
+	KMOVW        K2, R12
+	POPCNTL      R12, R12
+	LEAQ         (BX)(R12*4), BX
+	CMPQ         BX, DI
+	JGT          done
+	VPEXPANDD    (R11), K2, Z3
+	VMOVDQU32    Z3, K1, (AX)
+	ADDQ         Dict_Step+0(SI), R9
+	MOVQ         R9, R11
+	SUBQ         Dict_Period+0(SI), R11
+	CMOVQGE      R11, R9
+	ADDQ         $0x40, AX
+	SUBQ         $0x10, CX
+	JGT          loop
+
+done:
+	MOVQ BX, ret+48(FP)
+	VZEROUPPER
+	RET
+
+DATA seven<>+0(SB)/4, $0x00000007
+DATA seven<>+4(SB)/4, $0x00000007
+DATA seven<>+8(SB)/4, $0x00000007
+DATA seven<>+12(SB)/4, $0x00000007
+DATA seven<>+16(SB)/4, $0x00000007
+DATA seven<>+20(SB)/4, $0x00000007
+DATA seven<>+24(SB)/4, $0x00000007
+DATA seven<>+28(SB)/4, $0x00000007
+DATA seven<>+32(SB)/4, $0x00000007
+DATA seven<>+36(SB)/4, $0x00000007
+DATA seven<>+40(SB)/4, $0x00000007
+DATA seven<>+44(SB)/4, $0x00000007
+DATA seven<>+48(SB)/4, $0x00000007
+DATA seven<>+52(SB)/4, $0x00000007
+DATA seven<>+56(SB)/4, $0x00000007
+DATA seven<>+60(SB)/4, $0x00000007
+GLOBL seven<>(SB), RODATA|NOPTR, $64
+
+DATA lowByte<>+0(SB)/4, $0x00000000
+DATA lowByte<>+4(SB)/4, $0x04040404
+DATA lowByte<>+8(SB)/4, $0x08080808
+DATA lowByte<>+12(SB)/4, $0x0c0c0c0c
+DATA lowByte<>+16(SB)/4, $0x00000000
+DATA lowByte<>+20(SB)/4, $0x04040404
+DATA lowByte<>+24(SB)/4, $0x08080808
+DATA lowByte<>+28(SB)/4, $0x0c0c0c0c
+DATA lowByte<>+32(SB)/4, $0x00000000
+DATA lowByte<>+36(SB)/4, $0x04040404
+DATA lowByte<>+40(SB)/4, $0x08080808
+DATA lowByte<>+44(SB)/4, $0x0c0c0c0c
+DATA lowByte<>+48(SB)/4, $0x00000000
+DATA lowByte<>+52(SB)/4, $0x04040404
+DATA lowByte<>+56(SB)/4, $0x08080808
+DATA lowByte<>+60(SB)/4, $0x0c0c0c0c
+GLOBL lowByte<>(SB), RODATA|NOPTR, $64
+
+DATA fourBytes<>+0(SB)/4, $0x03020100
+DATA fourBytes<>+4(SB)/4, $0x03020100
+DATA fourBytes<>+8(SB)/4, $0x03020100
+DATA fourBytes<>+12(SB)/4, $0x03020100
+DATA fourBytes<>+16(SB)/4, $0x03020100
+DATA fourBytes<>+20(SB)/4, $0x03020100
+DATA fourBytes<>+24(SB)/4, $0x03020100
+DATA fourBytes<>+28(SB)/4, $0x03020100
+DATA fourBytes<>+32(SB)/4, $0x03020100
+DATA fourBytes<>+36(SB)/4, $0x03020100
+DATA fourBytes<>+40(SB)/4, $0x03020100
+DATA fourBytes<>+44(SB)/4, $0x03020100
+DATA fourBytes<>+48(SB)/4, $0x03020100
+DATA fourBytes<>+52(SB)/4, $0x03020100
+DATA fourBytes<>+56(SB)/4, $0x03020100
+DATA fourBytes<>+60(SB)/4, $0x03020100
+GLOBL fourBytes<>(SB), RODATA|NOPTR, $64
+
+// func padAVX2(dst *uint32, src *uint32, offsets *int, rows int, width int, fill int)
+// Requires: AVX, AVX2
+TEXT ·padAVX2(SB), NOSPLIT, $0-48
+	MOVQ         dst+0(FP), AX
+	MOVQ         src+8(FP), CX
+	MOVQ         offsets+16(FP), DX
+	MOVQ         width+32(FP), BX
+	MOVQ         $0x0000000800000008, SI
+	VMOVQ        SI, X2
+	VPBROADCASTQ X2, Y2
+	MOVQ         fill+40(FP), SI
+	VMOVQ        SI, X0
+	VPBROADCASTD X0, Y0
+	VMOVDQU      places<>+0(SB), Y1
+	MOVQ         rows+24(FP), SI
+	XORL         DI, DI
+
+row:
+	MOVQ         (DX)(DI*8), R8
+	MOVQ         8(DX)(DI*8), R9
+	SUBQ         R8, R9
+	LEAQ         (CX)(R8*4), R8
+	VMOVQ        R9, X3
+	VPBROADCASTD X3, Y3
+	XORL         R9, R9
+
+loop:
+	VPCMPGTD   Y1, Y3, Y4
+	VPMASKMOVD (R8)(R9*4), Y4, Y5
+	VPANDN     Y0, Y4, Y4
+	VPOR       Y4, Y5, Y5
+	VMOVDQU    Y5, (AX)(R9*4)
+	VPSUBD     Y2, Y3, Y3
+	ADDQ       $0x00000008, R9
+	CMPQ       R9, BX
+	JLT        loop
+	LEAQ       (AX)(BX*4), AX
+	ADDQ       $0x00000001, DI
+	CMPQ       DI, SI
+	JLT        row
+	VZEROUPPER
+	RET
+
+DATA places<>+0(SB)/4, $0x00000000
+DATA places<>+4(SB)/4, $0x00000001
+DATA places<>+8(SB)/4, $0x00000002
+DATA places<>+12(SB)/4, $0x00000003
+DATA places<>+16(SB)/4, $0x00000004
+DATA places<>+20(SB)/4, $0x00000005
+DATA places<>+24(SB)/4, $0x00000006
+DATA places<>+28(SB)/4, $0x00000007
+DATA places<>+32(SB)/4, $0x00000008
+DATA places<>+36(SB)/4, $0x00000009
+DATA places<>+40(SB)/4, $0x0000000a
+DATA places<>+44(SB)/4, $0x0000000b
+DATA places<>+48(SB)/4, $0x0000000c
+DATA places<>+52(SB)/4, $0x0000000d
+DATA places<>+56(SB)/4, $0x0000000e
+DATA places<>+60(SB)/4, $0x0000000f
+GLOBL places<>(SB), RODATA|NOPTR, $64

@@ -111,6 +111,18 @@ func AllBools(src []byte) bool {
 	return seen&^ones == 0
 }
 
+// AllBelow reports whether every value is less than limit, which is at most 2^31.
+func AllBelow(values []uint32, limit uint32) bool {
+	// A value that is too large has its top bit set, or gets that from the bias.
+	const both = 1<<32 | 1
+	bias, seen := uint64(1<<31-limit)*both, uint64(0)
+	for ; len(values) >= 8; values = values[8:] {
+		w := (*[4]uint64)(unsafe.Pointer(&values[0]))
+		seen |= w[0] | w[1] | w[2] | w[3] | (w[0] + bias) | (w[1] + bias) | (w[2] + bias) | (w[3] + bias)
+	}
+	return seen&(1<<31*both) == 0 && (len(values) == 0 || slices.Max(values) < limit)
+}
+
 // Squeeze appends to dst a bitmap of the bytes of src that are not zero, as
 // [PackBits] makes it, and then those bytes.
 func Squeeze(dst, src []byte) []byte {

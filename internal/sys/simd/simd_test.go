@@ -59,6 +59,8 @@ func agree(t *testing.T, data []byte, in, out place) {
 	require.Equal(t, expandPlain(plain, data, data[len(bitmap):]), Expand(got, in(data)))
 
 	agreeOnCodes(t, data, in, out)
+	agreeOnDict(t, data, in, out)
+	agreeOnPadding(t, data, in, out)
 	withEachKernel(func() { agreeOnList(t, data, in, out) })
 	for _, width := range []int{1, 2, 4, 8} {
 		data := data[:n/width*width]
@@ -173,4 +175,22 @@ func asFloats(data []byte) []float32 {
 		return nil
 	}
 	return unsafe.Slice((*float32)(unsafe.Pointer(&data[0])), len(data)/4)
+}
+
+func TestAllBelow(t *testing.T) {
+	const limit = 1880
+	for n := range 20 {
+		values := make([]uint32, n)
+		for i := range values {
+			values[i] = limit - 1
+		}
+		require.True(t, AllBelow(values, limit))
+		for i := range values {
+			for _, large := range []uint32{limit, 1<<31 - 1, 1 << 31, 1<<31 + limit, 1<<32 - 1} {
+				values[i] = large
+				require.False(t, AllBelow(values, limit), values)
+			}
+			values[i] = 0
+		}
+	}
 }

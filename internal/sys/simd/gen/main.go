@@ -34,6 +34,8 @@ func main() {
 	planeKernels()
 	ransKernels()
 	phaseKernels()
+	dict()
+	pad()
 	Generate()
 	if err := includeOffsets(flag.Lookup("out").Value.String()); err != nil {
 		log.Fatal(err)
