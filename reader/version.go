@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/larderdb/larder/internal/dataset/catalog"
+	"github.com/larderdb/larder/internal/dataset/runs"
 	"github.com/larderdb/larder/internal/dataset/shards"
 	"github.com/larderdb/larder/internal/sys/refs"
 )
@@ -18,9 +19,10 @@ type version struct {
 	source *source
 	parts  []part
 	// starts has the number of each part's first record, and then the total.
-	starts []int
-	bytes  int64
-	single bool // whether the dataset is one store, and not a folder
+	starts   []int
+	byNumber runs.Index[int]
+	bytes    int64
+	single   bool // whether the dataset is one store, and not a folder
 
 	// schema is nil if no shard has one. It is settled once a shard with records
 	// has it; until then it may change.
@@ -72,6 +74,7 @@ func (v *version) derive(parts []part) *version {
 		next.starts[i+1] = next.starts[i] + parts[i].records
 		next.bytes += parts[i].bytes
 	}
+	next.byNumber = runs.New(next.starts)
 	next.Init(func() {
 		for i := range parts {
 			parts[i].shard.Unref()
@@ -82,15 +85,8 @@ func (v *version) derive(parts []part) *version {
 
 func (v *version) len() int { return v.starts[len(v.parts)] }
 
-// locate returns the part that has a record, which must exist. Shuffled numbers
-// defeat branch prediction, so the search uses arithmetic instead.
-func (v *version) locate(number int) int {
-	at := 0
-	for n := len(v.parts); n > 1; n -= n / 2 {
-		at += n / 2 &^ ((number - v.starts[at+n/2]) >> 63)
-	}
-	return at
-}
+// locate returns the part that has a record, which must exist.
+func (v *version) locate(number int) int { return v.byNumber.Find(number) }
 
 // open returns the store that has a run of records, with a reference, and where they
 // start in it. If their shard is gone, that is the store which an edit moved them to.
