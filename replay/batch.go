@@ -7,6 +7,7 @@ import (
 	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/format/tensor"
 	"github.com/larderdb/larder/internal/dataset/cast"
+	"github.com/larderdb/larder/internal/dataset/episodes"
 	"github.com/larderdb/larder/reader"
 )
 
@@ -38,8 +39,8 @@ type Batch struct {
 	// before it, the discount is 0 and no row is valid.
 	Next *Steps
 
-	episodeIDs []byte
-	idEnds     []int
+	history int // the rows before the drawn one
+	kind    episodes.Kind
 }
 
 // EpisodeID returns the id of sample i's episode. For a plain dataset it is the key.
@@ -47,7 +48,7 @@ func (b *Batch) EpisodeID(i int) []byte {
 	if i < 0 || i >= b.Size {
 		return nil
 	}
-	return b.episodeIDs[b.idEnds[i]:b.idEnds[i+1]:b.idEnds[i+1]]
+	return slices.Clip(b.kind.ID(b.Key(i*b.Length + b.history)))
 }
 
 // Clone returns a copy that shares no memory with b.
@@ -56,7 +57,7 @@ func (b *Batch) Clone() *Batch {
 		Steps: *b.clone(), Seed: b.Seed, IDs: slices.Clone(b.IDs), Weights: slices.Clone(b.Weights), Choices: slices.Clone(b.Choices),
 		Generations: slices.Clone(b.Generations), Indexes: slices.Clone(b.Indexes), Terminal: slices.Clone(b.Terminal),
 		Returns: slices.Clone(b.Returns), Discounts: slices.Clone(b.Discounts),
-		episodeIDs: slices.Clone(b.episodeIDs), idEnds: slices.Clone(b.idEnds),
+		history: b.history, kind: b.kind,
 	}
 	if b.Next != nil {
 		c.Next = b.Next.clone()
@@ -76,12 +77,14 @@ type Steps struct {
 	read   *reader.Batch // the valid rows
 	before []int         // for each row and one more, the valid rows before it
 	fields map[string]*column
+	memory func(bytes int) []byte
 }
 
 // column is a field with the rows that are not valid put in.
 type column struct {
 	format.Field
 	padded  bool
+	size    int // the bytes in a row, or 0 if that varies
 	values  tensor.Tensor
 	offsets []int
 	// The memory of values, where it is not the reader's.
@@ -128,7 +131,7 @@ func (s *Steps) Key(row int) []byte {
 func (s *Steps) clone() *Steps {
 	c := *s
 	c.Valid, c.Records, c.before = slices.Clone(s.Valid), slices.Clone(s.Records), slices.Clone(s.before)
-	c.read, c.fields = s.read.Clone(), maps.Clone(s.fields)
+	c.read, c.fields, c.memory = s.read.Clone(), maps.Clone(s.fields), nil
 	for name, f := range s.fields {
 		c.fields[name] = &column{Field: f.Field, padded: f.padded}
 	}
@@ -171,15 +174,15 @@ func (s *Steps) spread(c *column) {
 		c.values, err = s.spreadItems(c, valid, width)
 	default:
 		size, from := width*valid.DType().Size(), valid.Bytes()
-		c.data = cast.Resize(c.data, size*len(s.Valid))
+		data := cast.Room(s.memory, &c.data, size*len(s.Valid))
 		for row, ok := range s.Valid {
-			if to := c.data[row*size : (row+1)*size]; ok {
+			if to := data[row*size : (row+1)*size]; ok {
 				copy(to, from[s.before[row]*size:])
 			} else {
 				clear(to)
 			}
 		}
-		c.values, err = tensor.FromBytes(valid.DType(), c.data, c.shape...)
+		c.values, err = tensor.FromBytes(valid.DType(), data, c.shape...)
 	}
 	if err != nil {
 		c.values = tensor.Invalid(err)

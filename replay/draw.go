@@ -27,9 +27,9 @@ func (s *Sampler) fill(ctx context.Context, v *view) error {
 		}
 		return s.fail(fmt.Errorf("%w: there are no %ss yet", ErrEmpty, v.Kind.Unit()))
 	}
-	d, b := &s.draws, &s.batch
-	d.spots, d.records, d.found = d.spots[:0], d.records[:0], d.found[:0]
-	b.IDs, b.Weights, b.Choices = b.IDs[:0], b.Weights[:0], b.Choices[:0]
+	d, b, size := &s.draws, &s.batch, s.options.Size
+	d.spots, d.records, d.found = resize(d.spots, size), resize(d.records, size), d.found[:0]
+	b.IDs, b.Weights, b.Choices = resize(b.IDs, size), resize(b.Weights, size), resize(b.Choices, size)
 	var err error
 	if s.masses != nil {
 		err = s.drawByMass()
@@ -45,11 +45,13 @@ func (s *Sampler) fill(ctx context.Context, v *view) error {
 	return err
 }
 
-// take adds a step to the batch.
-func (s *Sampler) take(step spot, word uint64, weight float32) {
+// take completes the draws from first on, which have their spots and, as choices, their words.
+func (s *Sampler) take(first int) {
 	d, b := &s.draws, &s.batch
-	d.spots, d.records = append(d.spots, step), append(d.records, s.window.record(step))
-	b.IDs, b.Weights, b.Choices = append(b.IDs, s.window.id(step)), append(b.Weights, weight), append(b.Choices, episodes.Mix(word))
+	spots, records, ids, choices := d.spots[first:], d.records[first:], b.IDs[first:], b.Choices[first:]
+	for i, step := range spots {
+		records[i], ids[i], choices[i] = s.window.record(step), s.window.id(step), episodes.Mix(choices[i])
+	}
 }
 
 func (s *Sampler) drawByMass() error {
@@ -57,26 +59,36 @@ func (s *Sampler) drawByMass() error {
 	if total.sum == 0 {
 		return s.fail(fmt.Errorf("%w: each of the %d steps of the window is left out or has no weight", ErrEmpty, s.window.size))
 	}
-	s.searches = resize(s.searches, s.options.Size)
-	for i := range s.searches {
-		s.searches[i].word = s.random.next()
+	b := &s.batch
+	for i := range b.Choices {
+		b.Choices[i] = s.random.next()
 	}
-	s.masses.search(s.searches)
-	for _, found := range s.searches {
-		weight := 1.0
-		if p := s.options.Priorities; p != nil {
-			weight = power(float64(found.mass)/float64(total.least()), -p.Beta)
-		}
-		s.take(found.spot, found.word, float32(weight))
+	s.powers = resize(s.powers, len(b.Choices))
+	s.masses.search(b.Choices, s.draws.spots, s.powers)
+	s.take(0)
+
+	beta := 0.0
+	if p := s.options.Priorities; p != nil {
+		beta = p.Beta
+	}
+	for i := range s.powers {
+		s.powers[i] /= float64(total.least())
+	}
+	raise(s.powers, -beta)
+	for i, weight := range s.powers {
+		b.Weights[i] = float32(weight)
 	}
 	return nil
 }
 
 // drawUniformly draws as many steps as are missing, drops those that are not eligible,
 // and goes on until the batch is full.
-func (s *Sampler) drawUniformly(ctx context.Context, v *view) error {
-	d := &s.draws
-	for tried := 0; len(d.records) < s.options.Size; {
+func (s *Sampler) drawUniformly(ctx context.Context, v *view) (err error) {
+	spots, words, w := s.draws.spots, s.batch.Choices, s.window
+	for i := range s.batch.Weights {
+		s.batch.Weights[i] = 1
+	}
+	for kept, tried := 0, 0; kept < len(spots); {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
@@ -86,27 +98,29 @@ func (s *Sampler) drawUniformly(ctx context.Context, v *view) error {
 				return err
 			}
 		}
-		first := len(d.records)
-		for range s.options.Size - first {
-			place, word := s.random.below(uint64(s.window.size))
-			s.take(s.window.at(place), word, 1)
-			tried++
+		for i := kept; i < len(spots); i++ {
+			place, word := s.random.below(uint64(w.size))
+			spots[i], words[i] = w.at(place), word
 		}
-		if s.judged != nil {
-			if err := s.dropIneligible(v, first); err != nil {
-				return err
-			}
+		tried += len(spots) - kept
+		s.take(kept)
+		if s.judged == nil {
+			break
+		}
+		if kept, err = s.dropIneligible(v, kept); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-// dropIneligible judges the draws from first on.
-func (s *Sampler) dropIneligible(v *view, first int) error {
+// dropIneligible judges the draws from first on, moves up those that it keeps, and returns
+// where they end.
+func (s *Sampler) dropIneligible(v *view, first int) (kept int, err error) {
 	d, b, kept := &s.draws, &s.batch, first
 	eligible, found, err := s.judge(v, d.records[first:], b.IDs[first:])
 	if err != nil {
-		return err
+		return 0, err
 	}
 	for i, ok := range eligible {
 		if !ok {
@@ -120,9 +134,7 @@ func (s *Sampler) dropIneligible(v *view, first int) error {
 		kept++
 		s.hasEligible = true
 	}
-	d.spots, d.records = d.spots[:kept], d.records[:kept]
-	b.IDs, b.Weights, b.Choices = b.IDs[:kept], b.Weights[:kept], b.Choices[:kept]
-	return nil
+	return kept, nil
 }
 
 // judge says which records may be drawn. It returns their episodes if it had to find
@@ -219,15 +231,13 @@ func (s *Sampler) keepEpisodes(v *view, steps *reader.Batch) error {
 // describe fills in the rest of the batch.
 func (s *Sampler) describe(v *view) {
 	d, b, q := &s.draws, &s.batch, s.steps
-	b.Generations, b.Indexes, b.Terminal = b.Generations[:0], b.Indexes[:0], b.Terminal[:0]
-	b.episodeIDs, b.idEnds = b.episodeIDs[:0], append(b.idEnds[:0], 0)
-	for i := range d.found {
+	generations, indexes, terminal := resize(b.Generations, q.Size), resize(b.Indexes, q.Size), resize(b.Terminal, q.Size)
+	for i, record := range d.records {
 		e := &d.found[i]
-		b.Generations, b.Indexes = append(b.Generations, e.Generation), append(b.Indexes, d.records[i]-e.Start)
-		b.Terminal = append(b.Terminal, e.IsTerminal())
-		b.episodeIDs = append(b.episodeIDs, v.ID(q.Key(i*q.Length+q.history))...)
-		b.idEnds = append(b.idEnds, len(b.episodeIDs))
+		generations[i], indexes[i], terminal[i] = e.Generation, record-e.Start, e.IsTerminal()
 	}
+	b.Generations, b.Indexes, b.Terminal = generations, indexes, terminal
+	b.history, b.kind = q.history, v.Kind
 	b.Steps, b.Seed = q.Steps, uint64(s.random)
 	if r := s.returns; r != nil {
 		r.next.lent = r.next.Steps

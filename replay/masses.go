@@ -2,66 +2,63 @@ package replay
 
 import (
 	"math"
-	"math/bits"
-	"unsafe"
 
 	"github.com/larderdb/larder/internal/dataset/episodes"
 	"github.com/larderdb/larder/internal/sys/prefetch"
 )
 
-// pageSize is the most steps in a page. A draw and an update each go through one page,
-// so a larger one costs time, and a smaller one memory. The format page fixes it.
-const pageSize = 64
+// pageSize is the places in a page. The format page fixes it.
+const pageSize = fan * fan
 
 // leftOut is the mass of a step that may not be drawn, whatever priority it is given.
 const leftOut = -1
 
-// masses holds how likely each step of a window is, in about five bytes a step.
+// masses holds how likely each step of a window is, in about six bytes a step.
 //
-// The steps lie in pages, under a binary tree of sums. Pages are cut by id, so a window
-// shares all but those at its edges with the window before. Each sum is always worked
-// out afresh from its parts: errors do not build up, and the draws follow from the
-// masses alone, as resuming needs.
+// The steps lie in pages, whose groups are the leaves of a tree of sums. Pages are cut by
+// id, so a window shares all but those at its edges with the window before.
 type masses struct {
 	window    *window
 	pages     []page
 	firstPage []int // of each of the window's ranges
-	// tree has its root at 1, the children of i at 2i and 2i+1, and the pages in its
-	// second half.
-	tree []subtotal
+	sumTree
+
+	// Working memory.
+	descents []descent
+	places   []int // counted from the first page's
 }
 
-// page is the steps of one range whose ids have the same quotient by pageSize.
+// page is the steps of one range whose ids have the same quotient by pageSize. The
+// remainder is a step's place, and the places of no step have the mass 0.
 type page struct {
-	first  spot
-	masses []float32
+	masses   *[pageSize]float32
+	origin   spot  // of place 0, which may lie before the range
+	from, to uint8 // the places that have steps
 }
 
-// subtotal sums up some masses. Only those above zero count.
-type subtotal struct {
-	sum float64
-	// leastBits is 1 less than the bits of the least mass. Positive floats compare as their
-	// bits do, and taking 1 away sends zero to the top, where the negative ones are.
-	leastBits uint32
+// group is the masses under one leaf.
+type group [fan]float32
+
+func (m *masses) group(leaf int) *group {
+	return (*group)(m.pages[uint(leaf)/fan].masses[uint(leaf)%fan*fan:])
 }
 
-// noMasses is the subtotal of none.
-var noMasses = subtotal{0, math.MaxUint32}
-
-func (a subtotal) least() float32 { return math.Float32frombits(a.leastBits + 1) }
-
-func (a subtotal) plus(b subtotal) subtotal {
-	return subtotal{a.sum + b.sum, min(a.leastBits, b.leastBits)}
-}
-
-func (p *page) subtotal() subtotal {
-	total := noMasses
-	for _, mass := range p.masses {
-		if mass > 0 {
-			total = total.plus(subtotal{float64(mass), math.Float32bits(mass) - 1})
-		}
+// widen gives the masses as they count in sums.
+func (g *group) widen(sums *[fan]float64) {
+	for i, mass := range g {
+		bits := int32(math.Float32bits(mass))
+		sums[i] = float64(math.Float32frombits(uint32(max(bits, 0))))
 	}
-	return total
+}
+
+func (g *group) subtotal() subtotal {
+	var sums [fan]float64
+	var leastBits [fan]uint32
+	g.widen(&sums)
+	for i, mass := range g {
+		leastBits[i] = math.Float32bits(mass) - 1
+	}
+	return sumOf(&sums, &leastBits)
 }
 
 // toMass rounds to a float32, but never to zero or infinity.
@@ -88,32 +85,32 @@ func newMasses(w *window, old *masses, fill filler) (*masses, error) {
 		m.firstPage[i] = count
 		count += int((r.ID+int64(r.Steps)-1)/pageSize-r.ID/pageSize) + 1
 	}
-	m.pages, m.tree = make([]page, 0, count), make([]subtotal, 2<<bits.Len(uint(max(count, 1)-1)))
+	m.pages, m.sumTree = make([]page, 0, count), newSumTree(count*fan)
 
 	// Cut the ranges into pages, and take over those that old has whole.
-	leaves := m.leaves()
-	var changed []int
+	var fresh []int
 	for i, r := range w.ranges {
-		for first := (spot{index: i}); first.offset < r.Steps; {
-			id := w.id(first)
-			p, steps := page{first: first}, min(pageSize-int(id%pageSize), r.Steps-first.offset)
-			if at, offset, ok := old.locate(id); ok && offset == 0 && len(old.pages[at].masses) == steps {
-				p.masses, leaves[len(m.pages)] = old.pages[at].masses, old.leaves()[at]
+		for offset := -int(r.ID % pageSize); offset < r.Steps; offset += pageSize {
+			p := page{origin: spot{i, offset}, from: uint8(max(-offset, 0)), to: uint8(min(r.Steps-offset, pageSize))}
+			if at, ok := old.locate(w.id(p.origin) + int64(p.from)); ok && old.pages[at].from == p.from && old.pages[at].to == p.to {
+				p.masses = old.pages[at].masses
+				for k := range fan {
+					m.leaves().put(len(m.pages)*fan+k, old.leaves().at(at*fan+k))
+				}
 			} else {
-				p.masses, changed = make([]float32, steps), append(changed, len(m.pages))
+				p.masses, fresh = new([pageSize]float32), append(fresh, len(m.pages))
 			}
 			m.pages = append(m.pages, p)
-			first.offset += steps
 		}
 	}
 
 	// Fill the others step by step.
-	for _, i := range changed {
+	for _, i := range fresh {
 		p := &m.pages[i]
-		for k := range p.masses {
-			if mass := old.mass(w.id(p.first) + int64(k)); mass != nil {
-				p.masses[k] = *mass
-			} else if err := fill.add(w.record(p.first)+k, &p.masses[k]); err != nil {
+		for place := int(p.from); place < int(p.to); place++ {
+			if at, ok := old.locate(w.id(p.origin) + int64(place)); ok {
+				p.masses[place] = old.pages[at].masses[place]
+			} else if err := fill.add(w.record(p.origin)+place, &p.masses[place]); err != nil {
 				return nil, err
 			}
 		}
@@ -122,111 +119,77 @@ func newMasses(w *window, old *masses, fill filler) (*masses, error) {
 		return nil, err
 	}
 
-	for _, i := range changed {
-		leaves[i] = m.pages[i].subtotal()
+	for _, i := range fresh {
+		for leaf := i * fan; leaf < (i+1)*fan; leaf++ {
+			m.leaves().put(leaf, m.group(leaf).subtotal())
+		}
 	}
-	for i := count; i < len(leaves); i++ {
-		leaves[i] = noMasses
-	}
-	for node := len(leaves) - 1; node > 0; node-- {
-		m.tree[node] = m.tree[2*node].plus(m.tree[2*node+1])
-	}
+	m.settle(true)
 	return m, nil
 }
 
-func (m *masses) leaves() []subtotal { return m.tree[len(m.tree)/2:] }
-
-func (m *masses) total() subtotal { return m.tree[1] }
-
-// locate returns the page of the step that has an id, and its offset there. m may be nil.
-func (m *masses) locate(id int64) (page, offset int, ok bool) {
+// locate returns the page of the step that has an id. m may be nil.
+func (m *masses) locate(id int64) (page int, ok bool) {
 	if m == nil {
-		return 0, 0, false
+		return 0, false
 	}
 	s, ok := m.window.find(id)
 	if !ok {
-		return 0, 0, false
+		return 0, false
 	}
-	page = m.firstPage[s.index] + int(id/pageSize-m.window.ranges[s.index].ID/pageSize)
-	return page, s.offset - m.pages[page].first.offset, true
+	return m.firstPage[s.index] + int(id/pageSize-m.window.ranges[s.index].ID/pageSize), true
 }
 
-// mass returns the mass of the step that has an id, or nil. m may be nil.
-func (m *masses) mass(id int64) *float32 {
-	if page, offset, ok := m.locate(id); ok {
-		return &m.pages[page].masses[offset]
-	}
-	return nil
-}
-
-// set changes a step's mass, unless the step has gone or is left out.
-func (m *masses) set(id int64, mass float32) (changed bool) {
-	page, offset, ok := m.locate(id)
-	if !ok || m.pages[page].masses[offset] == leftOut {
-		return false
-	}
-	m.pages[page].masses[offset] = mass
-	node := len(m.tree)/2 + page
-	m.tree[node] = m.pages[page].subtotal()
-	for node /= 2; node > 0; node /= 2 {
-		m.tree[node] = m.tree[2*node].plus(m.tree[2*node+1])
-	}
-	return true
-}
-
-// search is one draw. The random word is given, and the step and its mass are found.
-type search struct {
-	word uint64
-	spot
-	mass float32
-
-	node int     // of the tree
-	rest float64 // how far into that node's sum the step lies
-}
-
-// search finds the steps that lie at their words' fractions of the total, which must be
-// above zero. However the sums have rounded, their masses are above zero too.
-func (m *masses) search(all []search) {
-	for i := range all {
-		all[i].node, all[i].rest = 1, episodes.Fraction(all[i].word)*m.total().sum
-	}
-
-	// All go down a level together, so that their waits for memory overlap.
-	for width := 1; width < len(m.tree)/2; width *= 2 {
-		for i := range all {
-			s := &all[i]
-			children := m.tree[2*s.node : 2*s.node+2]
-			// A branch here would be mispredicted half of the time.
-			right := oneIf(s.rest >= children[0].sum) & oneIf(children[1].sum > 0)
-			s.rest -= math.Float64frombits(math.Float64bits(children[0].sum) & -uint64(right))
-			s.node = 2*s.node + right
+// update gives the steps that have some ids new masses, and tells changed of each. It
+// skips those that have gone or are left out.
+func (m *masses) update(ids []int64, values []float64, changed func(i int)) {
+	// Each loop asks for the memory that the next needs, so that the waits overlap.
+	m.places = resize(m.places, len(ids))
+	for i, id := range ids {
+		m.places[i] = -1
+		if page, ok := m.locate(id); ok {
+			m.places[i] = page*pageSize + int(id%pageSize)
+			prefetch.Value(&m.pages[page])
 		}
 	}
-	for i := range all {
-		masses := m.pages[all[i].node-len(m.tree)/2].masses
-		prefetch.Bytes(unsafe.Slice((*byte)(unsafe.Pointer(&masses[0])), massSize*len(masses)))
-	}
-
-	for i := range all {
-		s := &all[i]
-		p, rest, chosen := &m.pages[s.node-len(m.tree)/2], s.rest, 0
-		for k, mass := range p.masses {
-			if mass <= 0 {
-				continue
-			}
-			chosen = k
-			rest -= float64(mass)
-			if rest < 0 {
-				break
-			}
+	for _, place := range m.places {
+		if place >= 0 {
+			prefetch.Value(m.group(place / fan))
+			m.leaves().prefetch(place / fan)
 		}
-		s.spot, s.mass = spot{p.first.index, p.first.offset + chosen}, p.masses[chosen]
 	}
+	for i, place := range m.places {
+		if place < 0 {
+			continue
+		}
+		if g := m.group(place / fan); g[place%fan] != leftOut {
+			g[place%fan] = toMass(values[i])
+			m.set(place/fan, g.subtotal())
+			changed(i)
+		}
+	}
+	m.settle(false)
 }
 
-func oneIf(holds bool) int {
-	if holds {
-		return 1
+// search finds the steps that lie at some words' fractions of the total, which must be
+// above zero, and their masses, which are above zero too.
+func (m *masses) search(words []uint64, spots []spot, found []float64) {
+	m.descents = resize(m.descents, len(words))
+	for i, word := range words {
+		m.descents[i] = descent{rest: episodes.Fraction(word) * m.total().sum}
 	}
-	return 0
+	m.descend(m.descents)
+	for _, d := range m.descents {
+		prefetch.Value(&m.pages[d.node/fan])
+	}
+	for _, d := range m.descents {
+		prefetch.Value(m.group(d.node))
+	}
+	var sums [fan]float64
+	for i, d := range m.descents {
+		m.group(d.node).widen(&sums)
+		d.enter(&sums)
+		p, place := &m.pages[uint(d.node)/pageSize], int(uint(d.node)%pageSize)
+		spots[i], found[i] = spot{p.origin.index, p.origin.offset + place}, sums[place%fan]
+	}
 }

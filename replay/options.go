@@ -55,6 +55,11 @@ type SamplerOptions struct {
 	// Transform may change each batch in place before Next returns it. It must not call
 	// the Sampler. Its error is that of Next.
 	Transform func(*Batch) error
+	// Memory, unless it is nil, is asked during each Next for room for some of the batch's
+	// large arrays. That saves copying them, if they must end up in memory that is pinned
+	// for a GPU or shared with another process. What it gives may hold anything. If that
+	// is too short, or not aligned to 8 bytes, the Sampler uses memory of its own.
+	Memory func(bytes int) []byte
 
 	// Resume goes on from a [Sampler.State], in place of the Seed. Until the Dataset is
 	// next refreshed, the Sampler draws just the batches that the saved one would have.

@@ -51,7 +51,7 @@ type Sampler struct {
 	headers headerCache
 
 	draws    draws
-	searches []search
+	powers   []float64
 	rows     []int
 	eligible []bool
 	batch    Batch
@@ -96,6 +96,9 @@ func (s *Sampler) bind(v *view) error {
 	steps, err := v.newSequences(o, o.Fields, o.Unroll, o.Convert)
 	if err != nil {
 		return err
+	}
+	if o.Memory != nil && steps.Length == 1 {
+		steps.decodeDirectly(o.Convert)
 	}
 	if o.Returns != nil {
 		if s.returns, err = v.newReturns(o); err != nil {

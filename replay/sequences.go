@@ -3,9 +3,11 @@ package replay
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/larderdb/larder/format/tensor"
+	"github.com/larderdb/larder/internal/dataset/cast"
 	"github.com/larderdb/larder/internal/dataset/timeline"
 	"github.com/larderdb/larder/kv"
 	"github.com/larderdb/larder/reader"
@@ -19,7 +21,11 @@ type sequences struct {
 	lent    Steps // the caller's copy, so that changes to its members do no harm
 	history int
 	numbers []int
+	direct  []*column // which are decoded straight into the caller's memory
 }
+
+// minDirect is the least that a field of a batch must hold for saving its copy to pay.
+const minDirect = 4 << 10
 
 // newSequences returns a reader of the named fields, or of all if that is nil.
 func (v *view) newSequences(o *SamplerOptions, names []string, unroll int, convert map[string]reader.Conversion) (*sequences, error) {
@@ -28,7 +34,7 @@ func (v *view) newSequences(o *SamplerOptions, names []string, unroll int, conve
 		names = schema.Names()
 	}
 	q := &sequences{history: o.History}
-	q.Size, q.Length = o.Size, o.History+1+unroll
+	q.Size, q.Length, q.memory = o.Size, o.History+1+unroll, o.Memory
 	q.read, q.fields = reader.NewBatch(names, convert), make(map[string]*column, len(names))
 	wanted := make(map[string]bool, len(names))
 	for _, name := range names {
@@ -37,9 +43,9 @@ func (v *view) newSequences(o *SamplerOptions, names []string, unroll int, conve
 	rows, rowSize := q.Size*q.Length, int64(0)
 	for _, f := range schema {
 		if wanted[f.Name] {
-			q.fields[f.Name] = &column{Field: f, padded: convert[f.Name].Pad}
 			count, _ := tensor.Count(f.Shape) // 0 if it is ragged
-			rowSize += int64(count) * int64(f.DType.Size())
+			q.fields[f.Name] = &column{Field: f, padded: convert[f.Name].Pad, size: count * f.DType.Size()}
+			rowSize += int64(q.fields[f.Name].size)
 		}
 	}
 	if i := slices.IndexFunc(names, func(name string) bool { return q.fields[name] == nil }); i >= 0 {
@@ -50,6 +56,15 @@ func (v *view) newSequences(o *SamplerOptions, names []string, unroll int, conve
 	}
 	q.Valid, q.Records, q.before = make([]bool, rows), make([]int, rows), make([]int, rows+1)
 	return q, v.Records.Gather(q.read, nil) // which checks the conversions
+}
+
+// decodeDirectly is for sequences whose rows are all valid, and so stay where they are read.
+func (q *sequences) decodeDirectly(convert map[string]reader.Conversion) {
+	for _, name := range slices.Sorted(maps.Keys(q.fields)) {
+		if _, converted := convert[name]; !converted && q.fields[name].size*len(q.Valid) >= minDirect {
+			q.direct = append(q.direct, q.fields[name])
+		}
+	}
 }
 
 // place makes sequence i the steps around a record, as far as they lie in a span.
@@ -67,12 +82,18 @@ func (q *sequences) place(i, record int, within timeline.Span) {
 
 // fill reads the sequences, once each has been placed.
 func (q *sequences) fill(v *view) error {
-	q.numbers = q.numbers[:0]
+	numbers := q.numbers[:0]
 	for row, valid := range q.Valid {
 		if valid {
-			q.numbers = append(q.numbers, q.Records[row])
+			numbers = append(numbers, q.Records[row])
 		}
-		q.before[row+1] = len(q.numbers)
+		q.before[row+1] = len(numbers)
+	}
+	q.numbers = numbers
+	for _, c := range q.direct {
+		if err := q.read.DecodeInto(c.Name, cast.Room(q.memory, &c.data, c.size*len(numbers))); err != nil {
+			return err
+		}
 	}
 	if err := v.Records.Gather(q.read, q.numbers); err != nil {
 		return err
@@ -84,7 +105,7 @@ func (q *sequences) fill(v *view) error {
 
 	// A header may announce steps that a careless copy has left out.
 	for row := 1; row < len(q.Valid); row++ {
-		if row%q.Length > 0 && q.Valid[row-1] && q.Valid[row] && string(v.ID(q.Key(row))) != string(v.ID(q.Key(row-1))) {
+		if row%q.Length > 0 && q.Valid[row-1] && q.Valid[row] && string(v.Kind.ID(q.Key(row))) != string(v.Kind.ID(q.Key(row-1))) {
 			return v.Broken(q.Records[row-1], q.Key(row-1), "later steps of its %s are missing", v.Kind.Unit())
 		}
 	}

@@ -68,7 +68,7 @@ func (s *Sampler) State(ctx context.Context) (State, error) {
 	if p := s.options.Priorities; p != nil {
 		saved := make([]byte, 0, massSize*s.window.size)
 		for _, page := range s.masses.pages {
-			for _, mass := range page.masses {
+			for _, mass := range page.masses[page.from:page.to] {
 				saved = binary.LittleEndian.AppendUint32(saved, math.Float32bits(mass))
 			}
 		}

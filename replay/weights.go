@@ -34,26 +34,37 @@ func (s *Sampler) UpdatePriorities(ids []int64, priorities []float64) error {
 			return s.fail(fmt.Errorf("priority %d of the update is %v, but must be finite and not negative", i, priority))
 		}
 	}
-	for i, id := range ids {
-		if s.masses.set(id, p.mass(priorities[i])) {
-			s.highest = max(s.highest, priorities[i])
-		}
+	if s.masses == nil { // no batch has been drawn
+		return nil
 	}
+	s.powers = resize(s.powers, len(priorities))
+	for i, priority := range priorities {
+		s.powers[i] = priority + p.Epsilon
+	}
+	raise(s.powers, p.Alpha)
+	s.masses.update(ids, s.powers, func(i int) { s.highest = max(s.highest, priorities[i]) })
 	return nil
 }
 
 var errNoPriorities = errors.New("the sampler was made without priorities")
 
 func (p *Priorities) mass(priority float64) float32 {
-	return toMass(power(priority+p.Epsilon, p.Alpha))
+	x := [1]float64{priority + p.Epsilon}
+	raise(x[:], p.Alpha)
+	return toMass(x[0])
 }
 
-// power is math.Pow for a result that becomes a float32, at half the cost.
-func power(x, y float64) float64 {
-	if y == 0 {
-		return 1
+// raise is math.Pow for results that become float32s, at a fraction of the cost. Each
+// step has a loop to itself, in which the processor overlaps the calls.
+func raise(xs []float64, y float64) {
+	for i, x := range xs {
+		if xs[i] = 0; y != 0 {
+			xs[i] = y * math.Log(x)
+		}
 	}
-	return math.Exp(y * math.Log(x))
+	for i, x := range xs {
+		xs[i] = math.Exp(x)
+	}
 }
 
 // number reads one number of each step, as a float64.

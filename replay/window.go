@@ -6,10 +6,10 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"slices"
-	"sort"
 	"strconv"
 
 	"github.com/larderdb/larder/internal/dataset/episodes"
+	"github.com/larderdb/larder/internal/dataset/runs"
 	"github.com/larderdb/larder/internal/dataset/timeline"
 )
 
@@ -25,18 +25,28 @@ type Range struct {
 // range after range. It is never changed.
 type window struct {
 	ranges []Range
-	starts []int // the place of each range's first step
-	byID   []int // the ranges, in order of id
 	size   int
+
+	starts  []int // the place of each range's first step, and then the size
+	byPlace runs.Index[int]
+
+	inIDOrder []int // the ranges' indexes
+	byID      runs.Index[int64]
+	endID     int64 // after the last of them
 }
 
 func newWindow(ranges []Range) *window {
-	w := &window{ranges: ranges, starts: make([]int, len(ranges)), byID: make([]int, len(ranges))}
+	w := &window{ranges: ranges, starts: make([]int, len(ranges)+1), inIDOrder: make([]int, len(ranges))}
 	for i, r := range ranges {
-		w.starts[i], w.byID[i] = w.size, i
 		w.size += r.Steps
+		w.starts[i+1], w.inIDOrder[i] = w.size, i
 	}
-	slices.SortFunc(w.byID, func(a, b int) int { return cmp.Compare(ranges[a].ID, ranges[b].ID) })
+	slices.SortFunc(w.inIDOrder, func(a, b int) int { return cmp.Compare(ranges[a].ID, ranges[b].ID) })
+	ids := make([]int64, 0, len(ranges)+1)
+	for _, i := range w.inIDOrder {
+		ids, w.endID = append(ids, ranges[i].ID), ranges[i].ID+int64(ranges[i].Steps)
+	}
+	w.byPlace, w.byID = runs.New(w.starts), runs.New(append(ids, w.endID))
 	return w
 }
 
@@ -45,22 +55,18 @@ type spot struct{ index, offset int }
 
 // at returns the step at a place.
 func (w *window) at(place int) spot {
-	// This is the hottest search of a uniform draw, so it has no closure and no branch.
-	index := 0
-	for n := len(w.starts); n > 1; n -= n / 2 {
-		index += n / 2 & ((w.starts[index+n/2] - place - 1) >> (strconv.IntSize - 1))
-	}
+	index := w.byPlace.Find(place)
 	return spot{index, place - w.starts[index]}
 }
 
 // find returns the step that has an id, if the window has it.
 func (w *window) find(id int64) (spot, bool) {
-	i := sort.Search(len(w.byID), func(i int) bool { return w.ranges[w.byID[i]].ID > id }) - 1
-	if i < 0 {
+	if id < 0 || id >= w.endID {
 		return spot{}, false
 	}
-	r := &w.ranges[w.byID[i]]
-	return spot{w.byID[i], int(id - r.ID)}, id-r.ID < int64(r.Steps)
+	index := w.inIDOrder[w.byID.Find(id)]
+	r := &w.ranges[index]
+	return spot{index, int(id - r.ID)}, uint64(id-r.ID) < uint64(r.Steps)
 }
 
 func (w *window) id(s spot) int64   { return w.ranges[s.index].ID + int64(s.offset) }

@@ -2,11 +2,10 @@ package selfplay
 
 import (
 	"fmt"
-	"slices"
 	"unsafe"
 
 	"github.com/larderdb/larder/format"
-	"github.com/larderdb/larder/internal/dataset/episodes"
+	"github.com/larderdb/larder/internal/dataset/cast"
 	"github.com/larderdb/larder/internal/dataset/games"
 	"github.com/larderdb/larder/kv"
 	"github.com/larderdb/larder/replay"
@@ -17,16 +16,26 @@ type builder struct {
 	dataset       *Dataset
 	symmetry      func(uint64, *Position)
 	packed, dense bool
+	memory        func(bytes int) []byte
 
 	rows  rows
 	batch Batch
 	lent  Batch    // the caller's copy, so that changes to its members do no harm
 	shown Position // to the symmetry
-	minus []int32  // all -1
-	ids   []byte
+
+	// The builder's own memory for the arrays that it makes.
+	own    struct{ planes, moves, policy, dense []byte }
+	ids    []byte
+	idEnds []int
 }
 
-// init makes the buffers for so many rows, once the game is known.
+// room returns n elements that hold anything: in the caller's memory, or else in *own.
+func room[T bool | int32 | float32](b *builder, own *[]byte, n int) []T {
+	data := cast.Room(b.memory, own, n*int(unsafe.Sizeof(*new(T))))
+	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(data))), n)
+}
+
+// init learns the game, and checks that so many rows of it fit in a batch.
 func (b *builder) init(rows int) error {
 	l, err := b.dataset.layout()
 	if err != nil {
@@ -42,8 +51,6 @@ func (b *builder) init(rows int) error {
 	if size := int64(rows) * int64(planeSize+4*l.InputScalars+4*denseSize); size > MaxBatchBytes {
 		return fmt.Errorf("%s: %w", b.dataset.path, &kv.LimitError{What: "batch size in bytes", Size: size, Limit: MaxBatchBytes})
 	}
-	// resize leaves a slice of no length nil.
-	b.batch.Planes, b.batch.DensePolicy = resize(b.batch.Planes, rows*planeSize), resize(b.batch.DensePolicy, rows*denseSize)
 	b.rows.layout = l
 	return nil
 }
@@ -96,6 +103,7 @@ func (b *builder) addPlanes() {
 		return
 	}
 	planeSize, packedSize := r.PlaneSize(), r.PackedSize()
+	out.Planes = room[bool](b, &b.own.planes, len(out.Valid)*planeSize)
 	for row := range out.Valid {
 		games.Unpack(rowOf(out.Planes, row, planeSize), rowOf(r.planes, row, packedSize))
 	}
@@ -117,35 +125,16 @@ func (b *builder) addOwn(steps *replay.Batch) {
 
 // addGameIDs makes one string for them all.
 func (b *builder) addGameIDs(steps *replay.Batch) {
-	b.ids = b.ids[:0]
-	for i := range steps.Size {
-		b.ids = append(b.ids, steps.EpisodeID(i)...)
+	ids, ends := b.ids[:0], resize(b.idEnds, steps.Size)
+	for i := range ends {
+		ids = append(ids, steps.EpisodeID(i)...)
+		ends[i] = len(ids)
 	}
-	b.batch.GameIDs = resize(b.batch.GameIDs, steps.Size)
-	rest := string(b.ids)
-	for i := range steps.Size {
-		size := len(steps.EpisodeID(i))
-		b.batch.GameIDs[i], rest = rest[:size], rest[size:]
+	all, each, start := string(ids), resize(b.batch.GameIDs, steps.Size), 0
+	for i, end := range ends {
+		each[i], start = all[start:end], end
 	}
-}
-
-func (b *builder) checkMoves() error {
-	r, policySize := &b.rows, b.rows.PolicySize()
-	if i := outOfRange(r.moves, policySize); i >= 0 {
-		next, _ := slices.BinarySearch(r.moveEnds, i+1)
-		return episodes.Broken(b.dataset.path, string(r.source.Key(next-1)), "move index %d is out of range for a policy of %d", r.moves[i], policySize)
-	}
-	return nil
-}
-
-// outOfRange returns the index of the first move that a policy has no room for, or -1.
-func outOfRange(moves []uint32, policySize int) int {
-	for i, move := range moves {
-		if move >= uint32(policySize) {
-			return i
-		}
-	}
-	return -1
+	b.ids, b.idEnds, b.batch.GameIDs = ids, ends, each
 }
 
 // transform applies the symmetry to a row.
@@ -191,32 +180,4 @@ func (b *builder) transform(row int, choice uint64) error {
 		}
 	}
 	return nil
-}
-
-// addPolicies pads the policies to one width, and makes them dense if that is wanted.
-func (b *builder) addPolicies() {
-	r, out, policySize := &b.rows, &b.batch, b.rows.PolicySize()
-	out.Width = 0
-	for row := range out.Valid {
-		out.Width = max(out.Width, r.moveEnds[row+1]-r.moveEnds[row])
-	}
-	out.Moves, out.Policy = resize(out.Moves, len(out.Valid)*out.Width), resize(out.Policy, len(out.Valid)*out.Width)
-	for len(b.minus) < out.Width {
-		b.minus = append(b.minus, -1)
-	}
-	clear(out.DensePolicy)
-	// Every move is below 2^24, so it reads the same as an int32.
-	signed := unsafe.Slice((*int32)(unsafe.Pointer(unsafe.SliceData(r.moves))), len(r.moves))
-	for row := range out.Valid {
-		start, end := r.moveEnds[row], r.moveEnds[row+1]
-		moves, weights := rowOf(out.Moves, row, out.Width), rowOf(out.Policy, row, out.Width)
-		copy(moves[copy(moves, signed[start:end]):], b.minus)
-		clear(weights[copy(weights, r.weights[start:end]):])
-		if b.dense {
-			dense := rowOf(out.DensePolicy, row, policySize)
-			for i, move := range moves[:end-start] {
-				dense[move] += weights[i]
-			}
-		}
-	}
 }

@@ -72,6 +72,7 @@ type SamplerOptions struct {
 	Priorities  *replay.Priorities
 	Resume      *replay.State
 	CatchUp     bool
+	Memory      func(bytes int) []byte
 }
 
 // validate checks what package replay does not.

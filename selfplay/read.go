@@ -91,7 +91,7 @@ func (v *snapshot) walk(ctx context.Context, visit func(id string, h episodes.He
 		if err != nil {
 			return err
 		}
-		id, scalars := string(v.ID(ends.Key(0))), asScalars(flat)
+		id, scalars := string(v.Kind.ID(ends.Key(0))), asScalars(flat)
 		if string(ends.Key(1)) != episodes.Key(id, e.Steps-1) {
 			return v.Broken(e.Start, ends.Key(0), "later positions of its game are missing")
 		}

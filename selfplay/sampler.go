@@ -24,12 +24,12 @@ func (d *Dataset) NewSampler(o SamplerOptions) (*Sampler, error) {
 	if err := o.validate(); err != nil {
 		return nil, fmt.Errorf("%s: %w", d.path, err)
 	}
-	s := &Sampler{builder: builder{dataset: d, symmetry: o.Symmetry, packed: o.Packed, dense: o.Dense}}
+	s := &Sampler{builder: builder{dataset: d, symmetry: o.Symmetry, packed: o.Packed, dense: o.Dense, memory: o.Memory}}
 	var err error
 	s.Sampler, err = d.steps.NewSampler(context.Background(), replay.SamplerOptions{
 		Size: o.Size, Seed: o.Seed, Window: o.Window, Growth: o.Growth, Generations: o.Generations, Filter: o.filter(),
 		MaxReuse: o.MaxReuse, Weights: o.Weights, Priorities: o.Priorities, History: o.History, Unroll: o.Unroll,
-		Transform: s.builder.build, Resume: o.Resume, CatchUp: o.CatchUp,
+		Transform: s.builder.build, Memory: o.Memory, Resume: o.Resume, CatchUp: o.CatchUp,
 	})
 	if err != nil {
 		return nil, err

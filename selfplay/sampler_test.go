@@ -136,7 +136,11 @@ func sampled(t *testing.T, d *Dataset, b *Batch, i int) (Game, int) {
 
 func TestBatchesHoldThePositions(t *testing.T) {
 	d := open(t, toyFolder(t, 3000, 1, 6, 2, 9, 4))
-	for _, o := range []SamplerOptions{{}, {Packed: true, SkipFinal: true}, {Dense: true, Unroll: 4}, {Packed: true, Unroll: 30, SkipFast: true}} {
+	dirty := func(size int) []byte { return slices.Repeat([]byte{0xa5}, size) }
+	for _, o := range []SamplerOptions{
+		{}, {Packed: true, SkipFinal: true}, {Dense: true, Unroll: 4}, {Packed: true, Unroll: 30, SkipFast: true},
+		{Dense: true, Memory: dirty}, {Unroll: 4, Memory: dirty}, {Dense: true, Memory: func(size int) []byte { return dirty(size - 1) }},
+	} {
 		o.Size = 20
 		s := newSampler(t, d, o)
 		kept := next(t, s).Clone()

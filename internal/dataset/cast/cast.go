@@ -55,6 +55,19 @@ func Resize(buf []byte, size int) []byte {
 	return unsafe.Slice((*byte)(unsafe.Pointer(&words[0])), 8*len(words))[:size]
 }
 
+// Room returns size bytes that are aligned for any dtype, and whose content is not
+// defined. They are those that memory gives, if it is not nil and they suit. Otherwise
+// they are *own, as by [Resize].
+func Room(memory func(bytes int) []byte, own *[]byte, size int) []byte {
+	if memory != nil && size > 0 {
+		if given := memory(size); len(given) >= size && uintptr(unsafe.Pointer(&given[0]))%8 == 0 {
+			return given[:size:size]
+		}
+	}
+	*own = Resize(*own, size)
+	return *own
+}
+
 // Cast returns the converted elements of src, in dst if there is room. Both are
 // aligned for their dtypes.
 func (c *Caster) Cast(dst, src []byte) ([]byte, error) {

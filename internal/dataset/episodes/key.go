@@ -1,6 +1,7 @@
 package episodes
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -82,6 +83,14 @@ func StepOf(key []byte) (step int, ok bool) {
 	}
 	_, step, ok = ParseKey(string(key))
 	return step, ok
+}
+
+// ID returns the id in a step's key. A plain record's id is all of its key.
+func (k Kind) ID(key []byte) []byte {
+	if end := bytes.LastIndexByte(key, '/'); end >= 0 && k != Plain {
+		return key[:end]
+	}
+	return key
 }
 
 // Starts reports whether key is that of an episode's first step.

@@ -28,14 +28,6 @@ func (t *Timeline) Finder() *Finder {
 	return &Finder{Timeline: t, header: header, keys: reader.NewBatch([]string{}, nil), firsts: reader.NewBatch([]string{header}, nil)}
 }
 
-// ID returns the id in a step's key. A plain record's id is all of its key.
-func (t *Timeline) ID(key []byte) []byte {
-	if end := bytes.LastIndexByte(key, '/'); end >= 0 && t.Kind != episodes.Plain {
-		return key[:end]
-	}
-	return key
-}
-
 // At returns the episode that has a record.
 func (f *Finder) At(number int) (Episode, error) {
 	if err := f.Records.Gather(f.keys, append(f.numbers[:0], number)); err != nil {
@@ -49,7 +41,7 @@ func (f *Finder) At(number int) (Episode, error) {
 }
 
 // LastID returns the id of the episode that At last returned.
-func (f *Finder) LastID() string { return string(f.ID(f.keys.Key(0))) }
+func (f *Finder) LastID() string { return string(f.Kind.ID(f.keys.Key(0))) }
 
 // Of returns the episodes of some rows of a batch that was gathered by number. A
 // plain record is an episode by itself. The result is valid until the next call.
@@ -86,7 +78,7 @@ func (f *Finder) Of(b *reader.Batch, rows []int) ([]Episode, error) {
 	}
 	for i, row := range rows {
 		e, number, key := &f.found[i], b.Numbers()[row], b.Key(row)
-		if rest, ok := bytes.CutPrefix(f.firsts.Key(i), f.ID(key)); !ok || string(rest) != "/000" || e.Start < 0 {
+		if rest, ok := bytes.CutPrefix(f.firsts.Key(i), f.Kind.ID(key)); !ok || string(rest) != "/000" || e.Start < 0 {
 			return nil, f.Broken(number, key, "earlier steps of its %s are missing", f.Kind.Unit())
 		}
 		if e.Header, err = episodes.HeaderOf(values[offsets[i]:offsets[i+1]]); err != nil {
@@ -134,7 +126,7 @@ func (f *Finder) Read(b *reader.Batch, e Episode) (id string, err error) {
 	if err := f.Gather(b, e.Span); err != nil {
 		return "", err
 	}
-	id = string(f.ID(b.Key(0)))
+	id = string(f.Kind.ID(b.Key(0)))
 	var want []byte
 	for step := 0; step < e.Steps && f.Kind != episodes.Plain; step++ {
 		if want = episodes.AppendKey(want[:0], id, step); !bytes.Equal(b.Key(step), want) {
