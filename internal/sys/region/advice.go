@@ -56,7 +56,8 @@ func (r *Region) advise(advice int32) {
 
 const (
 	// pollReads is how many records a Watch lets pass between two system calls.
-	pollReads = 256
+	// Warm reads are so quick that it lets more of them pass.
+	pollReads, warmPollReads = 256, 1024
 	// quietPolls is how many polls in a row must find the disk unused for the process
 	// to be warm.
 	quietPolls = 4
@@ -97,7 +98,11 @@ type Watch struct{ unpolled int }
 // Cold says that n records are about to be read, and reports whether the process has
 // lately read from the disk.
 func (w *Watch) Cold(n int) bool {
-	if w.unpolled += n; w.unpolled >= pollReads {
+	due := pollReads
+	if disk.quiet.Load() >= quietPolls {
+		due = warmPollReads
+	}
+	if w.unpolled += n; w.unpolled >= due {
 		w.unpolled = 0
 		poll()
 	}
