@@ -132,6 +132,7 @@ def test_numpy_draws_what_the_engine_does(tmp_path: Path, monkeypatch: pytest.Mo
     got = [next(sampler)]
     with monkeypatch.context() as patch:
         patch.setenv("LARDER_ENGINE", "off")
+        sampler = pickle.loads(pickle.dumps(sampler))
         got.append(next(sampler))
     got.append(next(sampler))
     for a, b in zip(got, wanted, strict=True):

@@ -7,6 +7,7 @@ import multiprocessing
 import pickle
 import re
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -128,6 +129,65 @@ def test_priorities(folder: Path) -> None:
     assert 0.75 < (batch.ids == ids[2]).mean() < 0.85
     sampler.set_beta(1)
     assert next(sampler).weights.min() == 0.25
+
+
+def four_steps(folder: Path) -> tuple[replay.Sampler, Any]:
+    sampler = replay.open(folder).sampler(200, window=4, priorities=replay.Priorities(alpha=1, beta=1, epsilon=0))
+    return sampler, np.unique(next(sampler).ids)
+
+
+def masses(sampler: replay.Sampler) -> list[float]:
+    return sorted(np.frombuffer(base64.b64decode(sampler.state_dict()["priorities"]["masses"]), "<f4").tolist())
+
+
+def test_an_update_counts_at_once_whatever_follows_it(folder: Path) -> None:
+    sampler, ids = four_steps(folder)
+    priorities = np.array([2.0, 3, 4, 5])
+    sampler.update_priorities(ids, priorities)
+    priorities[:], first = 99, ids[0]
+    assert masses(pickle.loads(pickle.dumps(sampler))) == masses(sampler) == [2, 3, 4, 5]
+
+    # The engine is told of the last two at once.
+    for priority, wanted in (6, 6), (-0.0, 0), (1e308, np.finfo(np.float32).max):
+        sampler.update_priorities([first], [7])
+        sampler.update_priorities([first], [priority])
+        assert masses(sampler) == sorted([wanted, 3, 4, 5])
+
+    sampler.update_priorities(ids[::-1], [0, 0, 0, 8])
+    for bad in [np.inf], [-1e-300], [np.nan], [1, 2], []:
+        with pytest.raises(ValueError, match="priorit"):
+            sampler.update_priorities([first], bad)
+    assert set(next(sampler).ids) == {first}
+
+    sampler.update_priorities([first], [0])
+    with pytest.raises(replay.EmptyError):
+        next(sampler)
+    sampler.update_priorities(ids[1:2], [1])
+    assert set(next(sampler).ids) == {ids[1]}
+    with pytest.raises(ValueError, match="without priorities"):
+        replay.open(folder).sampler(1).update_priorities(ids, priorities)
+
+
+def test_threads_lose_no_update(folder: Path) -> None:
+    sampler, ids = four_steps(folder)
+
+    def train(i: int) -> None:
+        for priority in range(1, 100 + i):
+            sampler.update_priorities(ids[i : i + 1], [priority])
+            if priority % 2:
+                next(sampler)
+
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(train, range(4)))
+    assert masses(sampler) == [99, 100, 101, 102]
+
+
+def test_a_field_may_have_any_name(tmp_path: Path) -> None:
+    fields = {name: np.full(3, i) for i, name in enumerate(['a"]],["\\', "é\u2028🙂", "seed"])}
+    with replay.writer(tmp_path, "actor") as w:
+        w.append(fields)
+    batch = next(replay.open(tmp_path).sampler(3))
+    np.testing.assert_equal(dict(batch), fields)
 
 
 def test_the_reuse_limit_waits_for_an_actor(tmp_path: Path) -> None:

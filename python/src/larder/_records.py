@@ -81,8 +81,9 @@ class EngineRecords:
                 reply = pending.result()
                 left = left[len(reply.parts) :]
                 pending = ask()  # The engine reads on while the caller trains.
-                for (batch, arrays), repeats in zip(reply.parts, reply.value, strict=True):
-                    batch.numbers, batch.repeats = arrays["numbers"], repeats
+                for part, repeats in zip(reply.parts, reply.value, strict=True):
+                    batch = part.fields
+                    batch.numbers, batch.repeats = part.arrays["numbers"], repeats
                     yield batch
 
         return run

@@ -20,7 +20,8 @@ type call struct {
 	// Python has set aside for a new one.
 	target, result uint64
 	// received and sent describe the arrays in the memory.
-	received, sent []entry
+	received []entry
+	sent     replyLayout
 	// used is how many bytes of the memory those take.
 	used int
 	// sendErr is the first failure to send an array. It fails the call.

@@ -129,11 +129,11 @@ func (ch *channel) write(result []byte, failure error) (err error) {
 	if failure != nil {
 		failed = 1
 		result, err = json.Marshal(exceptionFor(failure))
-	} else if len(ch.call.sent) > 0 {
-		layout, err = json.Marshal(ch.call.sent)
-	}
-	if err != nil {
-		return err
+		if err != nil {
+			return err
+		}
+	} else {
+		layout = ch.call.sent.closed()
 	}
 	ch.reply = ch.reply[:0]
 	for _, word := range []int{failed, ch.call.used, len(result), len(layout)} {

@@ -26,7 +26,7 @@ import (
 
 // protocol changes with every change to the messages or the operations between two
 // releases. Python has the same number in _engine/process.py.
-const protocol = 1
+const protocol = 2
 
 const (
 	// parentCheck is how often the engine looks whether its parent has gone. That is

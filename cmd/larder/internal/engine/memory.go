@@ -63,11 +63,14 @@ func (m *memory) close() {
 
 // find returns where some bytes are in the file, if they are part of a mapping.
 func (m *memory) find(part []byte) (at int, ok bool) {
-	for _, data := range append(m.outgrown, m.data) {
-		at := uintptr(unsafe.Pointer(unsafe.SliceData(part))) - uintptr(unsafe.Pointer(unsafe.SliceData(data)))
-		if at < uintptr(len(data)) {
-			return int(at), true
-		}
+	at, ok = offsetIn(m.data, part)
+	for i := 0; !ok && i < len(m.outgrown); i++ {
+		at, ok = offsetIn(m.outgrown[i], part)
 	}
-	return 0, false
+	return at, ok
+}
+
+func offsetIn(data, part []byte) (at int, ok bool) {
+	offset := uintptr(unsafe.Pointer(unsafe.SliceData(part))) - uintptr(unsafe.Pointer(unsafe.SliceData(data)))
+	return int(offset), offset < uintptr(len(data))
 }

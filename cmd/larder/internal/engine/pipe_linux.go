@@ -34,6 +34,9 @@ func newPipe(fd uintptr, name string) pipe {
 func (p pipe) Read(data []byte) (int, error) {
 	if p.oneCore && len(data) > 0 {
 		runtime.Gosched()
+		if n := p.readIfThere(data); n > 0 {
+			return n, nil
+		}
 		wanted, limit := unix.PollFd{Fd: int32(p.fd), Events: unix.POLLIN}, unix.NsecToTimespec(int64(briefWait))
 		ready, _, _ := unix.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&wanted)), 1, uintptr(unsafe.Pointer(&limit)), 0, 0, 0)
 		if ready == 1 && wanted.Revents == unix.POLLIN {
@@ -43,6 +46,19 @@ func (p pipe) Read(data []byte) (int, error) {
 		}
 	}
 	return p.File.Read(data)
+}
+
+// readIfThere saves a busy loop's calls the poll, since Python has run and asked again by
+// the time that the engine reads. It returns 0 where the kernel cannot do that for a pipe.
+func (p pipe) readIfThere(data []byte) int {
+	const noOffset = ^uintptr(0)
+	buffer := unix.Iovec{Base: &data[0]}
+	buffer.SetLen(len(data))
+	n, _, errno := unix.RawSyscall6(unix.SYS_PREADV2, p.fd, uintptr(unsafe.Pointer(&buffer)), 1, noOffset, noOffset, unix.RWF_NOWAIT)
+	if errno != 0 {
+		return 0
+	}
+	return int(n)
 }
 
 // Write sends a whole reply, for which the pipe is empty.

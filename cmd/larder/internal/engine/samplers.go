@@ -21,16 +21,9 @@ func init() {
 	raises("larder.replay.EmptyError", replay.ErrEmpty)
 	method("replay.sampler", newEpisodeSampler)
 	method("selfplay.sampler", newGameSampler)
-	method("sampler.next", nextBatch)
-	method("sampler.state", func(c *call, s *sampler, _ none) (any, error) { return s.State(c.ctx) })
-	method("sampler.update", func(c *call, s *sampler, _ none) (any, error) {
-		ids, idsErr := tensor.Values[int64](c.array("ids"))
-		priorities, err := tensor.Values[float64](c.array("priorities"))
-		if err = cmp.Or(idsErr, err); err != nil {
-			return nil, err
-		}
-		return nil, s.UpdatePriorities(ids, priorities)
-	})
+	afterUpdate("sampler.next", nextBatch)
+	afterUpdate("sampler.state", func(c *call, s *sampler) (any, error) { return s.State(c.ctx) })
+	afterUpdate("sampler.update", func(*call, *sampler) (any, error) { return nil, nil })
 	method("sampler.change", func(_ *call, s *sampler, changes replay.Changes) (any, error) {
 		switch {
 		case changes.Window != nil:
@@ -44,14 +37,35 @@ func init() {
 	})
 }
 
+// afterUpdate registers a method that first updates priorities, if the call has some.
+func afterUpdate(name string, run func(*call, *sampler) (any, error)) {
+	method(name, func(c *call, s *sampler, _ none) (any, error) {
+		if len(c.received) > 0 {
+			ids, idsErr := tensor.Values[int64](c.array("ids"))
+			priorities, err := tensor.Values[float64](c.array("priorities"))
+			if err = cmp.Or(idsErr, err); err == nil {
+				err = s.UpdatePriorities(ids, priorities)
+			}
+			if err != nil {
+				return nil, err
+			}
+		}
+		return run(c, s)
+	})
+}
+
 // sampler is the object behind both kinds of Sampler in Python.
 type sampler struct {
 	*replay.Sampler
 	// mu is held from drawing a batch until it has been sent.
-	mu sync.Mutex
+	mu      sync.Mutex
+	drawing *call
 	// send draws a batch, adds it to the reply, and returns the seed that follows it.
 	send func(*call) (seed uint64, err error)
 }
+
+// reserve has a batch's large arrays made in the reply.
+func (s *sampler) reserve(bytes int) []byte { return s.drawing.reserve(bytes) }
 
 // samplerSettings are the options that both kinds have.
 type samplerSettings struct {
@@ -66,14 +80,18 @@ type samplerSettings struct {
 	CatchUp                       bool `json:"catch_up"`
 }
 
-// nextBatch returns the seed that follows the batch, or null if the sampler must wait.
-func nextBatch(c *call, s *sampler, _ none) (any, error) {
+// nextBatch sends a batch and the seed that follows it, or nothing if the sampler must wait.
+// The seed is not the result, since Python reads a reply fastest if it has had the same before.
+func nextBatch(c *call, s *sampler) (any, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if lacking, err := s.Lacking(c.ctx); lacking > 0 || err != nil {
 		return nil, err
 	}
-	return s.send(c)
+	s.drawing = c
+	seed, err := s.send(c)
+	c.send("seed", formNumber, tensor.Scalar(seed))
+	return nil, err
 }
 
 func newEpisodeSampler(c *call, d *replay.Dataset, args struct {
@@ -82,16 +100,18 @@ func newEpisodeSampler(c *call, d *replay.Dataset, args struct {
 	Fields  []string
 	Convert map[string]conversion
 }) (any, error) {
+	kept := new(sampler)
 	s, err := d.NewSampler(c.ctx, replay.SamplerOptions{
 		Size: args.Size, Seed: args.Seed, Window: args.Window, Growth: args.Growth, Generations: args.Generations, MaxReuse: args.MaxReuse,
 		Weights: args.Weights, Priorities: args.Priorities, History: args.History, Unroll: args.Unroll, Returns: args.Returns,
-		Fields: args.Fields, Convert: conversions(args.Convert), Resume: args.Resume, CatchUp: args.CatchUp,
+		Fields: args.Fields, Convert: conversions(args.Convert), Memory: kept.reserve, Resume: args.Resume, CatchUp: args.CatchUp,
 	})
 	if err != nil {
 		return nil, err
 	}
 	var fields, next format.Schema
-	c.keep(&sampler{Sampler: s, send: func(c *call) (uint64, error) {
+	var names [][]byte
+	kept.Sampler, kept.send = s, func(c *call) (uint64, error) {
 		b, err := s.Next(c.ctx)
 		if err != nil {
 			return 0, err
@@ -114,9 +134,14 @@ func newEpisodeSampler(c *call, d *replay.Dataset, args struct {
 		c.sendSteps(&b.Steps, fields)
 		c.sendArray("indexes", intTensor(b.Indexes))
 		c.sendArray("choices", tensor.New(b.Choices))
-		sendDraws(c, b.IDs, b.Weights, b.Generations, b.EpisodeID)
+		names = names[:0]
+		for i := range b.Size {
+			names = append(names, b.EpisodeID(i))
+		}
+		sendDraws(c, b.IDs, b.Weights, b.Generations, names)
 		return b.Seed, nil
-	}})
+	}
+	c.keep(kept)
 	return nil, nil
 }
 
@@ -192,20 +217,20 @@ func (c *call) sendVarying(s *replay.Steps, f format.Field) {
 
 // sendDraws adds what both kinds of batch say of each sample. The episodes' ids go as rows
 // of bytes that end in zeros, and Python makes text of them only if it is asked to.
-func sendDraws[Text string | []byte](c *call, ids []int64, weights []float32, generations []int64, episode func(i int) Text) {
+func sendDraws[Text string | []byte](c *call, ids []int64, weights []float32, generations []int64, episodes []Text) {
 	c.sendArray("ids", tensor.New(ids))
 	c.sendArray("weights", tensor.New(weights))
 	c.sendArray("generations", tensor.New(generations))
 	width := 1
-	for i := range ids {
-		width = max(width, len(episode(i)))
+	for _, name := range episodes {
+		width = max(width, len(name))
 	}
-	names := c.reserve(width * len(ids))
+	names := c.reserve(width * len(episodes))
 	clear(names)
-	for i := range ids {
-		copy(names[i*width:], episode(i))
+	for i, name := range episodes {
+		copy(names[i*width:], name)
 	}
-	c.sendArray("_names", tensor.New(names, len(ids), width))
+	c.sendArray("_names", tensor.New(names, len(episodes), width))
 }
 
 func newGameSampler(c *call, d *selfplay.Dataset, args struct {
@@ -217,10 +242,12 @@ func newGameSampler(c *call, d *selfplay.Dataset, args struct {
 	Packed, Dense   bool
 	Symmetries      bool
 }) (any, error) {
+	kept := new(sampler)
 	options := selfplay.SamplerOptions{
 		Size: args.Size, Seed: args.Seed, Window: args.Window, Growth: args.Growth, Generations: args.Generations, MaxReuse: args.MaxReuse,
 		Weights: args.Weights, Priorities: args.Priorities, History: args.History, Unroll: args.Unroll, Resume: args.Resume, CatchUp: args.CatchUp,
 		SkipFinal: args.SkipFinal, SkipFast: args.SkipFast, Split: args.Split, ValidationShare: args.ValidationShare, Packed: args.Packed, Dense: args.Dense,
+		Memory: kept.reserve,
 	}
 	// What depends on the game is made once the dataset has one.
 	var (
@@ -247,7 +274,7 @@ func newGameSampler(c *call, d *selfplay.Dataset, args struct {
 	if err = cmp.Or(err, learn()); err != nil {
 		return nil, err
 	}
-	c.keep(&sampler{Sampler: s.Sampler, send: func(c *call) (uint64, error) {
+	kept.Sampler, kept.send = s.Sampler, func(c *call) (uint64, error) {
 		if err := learn(); err != nil {
 			return 0, err
 		} else if schema == nil {
@@ -259,9 +286,10 @@ func newGameSampler(c *call, d *selfplay.Dataset, args struct {
 		}
 		c.sendPositions(b, spec, &options)
 		c.sendOwnFields(b, schema)
-		sendDraws(c, b.IDs, b.Weights, b.Generations, func(i int) string { return b.GameIDs[i] })
+		sendDraws(c, b.IDs, b.Weights, b.Generations, b.GameIDs)
 		return b.Seed, nil
-	}})
+	}
+	c.keep(kept)
 	return nil, nil
 }
 

@@ -23,11 +23,10 @@ func (c *call) reserve(size int) []byte {
 	return c.memory.data[at:c.used:c.used]
 }
 
-// place puts a tensor into the shared memory, unless it is there.
-func (c *call) place(t tensor.Tensor) placed {
+// place puts a tensor into the shared memory, unless it is there, and returns where it is.
+func (c *call) place(t tensor.Tensor) (at int) {
 	c.sendErr = cmp.Or(c.sendErr, t.Err())
 	data := t.Bytes()
-	p := placed{DType: t.DType(), Shape: append([]int{}, t.Shape()...)}
 	if t.DType().IsVariable() {
 		head := (t.Len() + 1) * wordSize
 		into := c.reserve(head + len(data))
@@ -37,22 +36,20 @@ func (c *call) place(t tensor.Tensor) placed {
 			offsets[i+1] = offsets[i] + len(t.Item(i))
 		}
 		copy(into[head:], data)
-		p.At = c.used - len(into)
-	} else if at, ok := c.memory.find(data); ok {
-		p.At = at
-	} else {
-		copy(c.reserve(len(data)), data)
-		p.At = c.used - len(data)
+		return c.used - len(into)
 	}
-	return p
+	if at, ok := c.memory.find(data); ok {
+		return at
+	}
+	copy(c.reserve(len(data)), data)
+	return c.used - len(data)
 }
 
 func (c *call) send(name, form string, tensors ...tensor.Tensor) {
-	e := entry{Name: name, Form: form, Tensors: make([]placed, len(tensors))}
-	for i, t := range tensors {
-		e.Tensors[i] = c.place(t)
+	c.sent.addEntry(name, form)
+	for _, t := range tensors {
+		c.sent.addTensor(t, c.place(t), t.DType())
 	}
-	c.sent = append(c.sent, e)
 }
 
 // sendArray adds to Python's reply.arrays.
@@ -63,8 +60,8 @@ func (c *call) sendField(name string, t tensor.Tensor) { c.send(name, formTensor
 
 // sendWidened is sendField for a tensor that Python should have in a wider dtype.
 func (c *call) sendWidened(name string, t tensor.Tensor, dtype tensor.DType) {
-	c.sendField(name, t)
-	c.sent[len(c.sent)-1].Tensors[0].Widen = dtype
+	c.sent.addEntry(name, formTensor)
+	c.sent.addTensor(t, c.place(t), dtype)
 }
 
 // endPart makes all that was sent since the last one an item of Python's reply.parts.

@@ -3,10 +3,10 @@
 Package cmd/larder/internal/engine is the other half, and describes the protocol.
 """
 
-from larder._engine.channel import Reply
 from larder._engine.command import HOW_TO_INSTALL
 from larder._engine.handle import Handle, Pending, Request, call, create, file_path, located
 from larder._engine.process import available
+from larder._engine.reply import Reply
 from larder._engine.values import columns, sample
 
 __all__ = [

@@ -6,13 +6,13 @@ import os
 import pkgutil
 import struct
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from larder._batch import Batch
 from larder._engine import layout, system
 from larder._engine.layout import Entry
+from larder._engine.reply import MIN_LENT, Plan, Reply
 from larder._spans import Array
 
 # A request's target, result and bytes of memory, the sizes of its operation's name, its arguments and its layout, and
@@ -32,19 +32,6 @@ _MAX_PLANS = 256
 
 class BrokenChannelError(Exception):
     """The engine has closed its end."""
-
-
-class Reply(NamedTuple):
-    """What an operation gave. The arrays are the caller's."""
-
-    value: Any
-    """Its result, through JSON."""
-    fields: Batch
-    """Its fields: each an array, a `Ragged` or a list."""
-    arrays: dict[str, Array]
-    """Its other arrays."""
-    parts: Sequence[tuple[Batch, dict[str, Array]]] = ()
-    """The fields and the arrays of each part, if it has several."""
 
 
 class Channel:
@@ -68,23 +55,17 @@ class Channel:
             length = max(size, 2 * length)
             self._file.truncate(length)
         self._memory = mmap.mmap(self._file.fileno(), length)
-        self._plans: dict[bytes, layout.Plan] = {}
+        self.is_small = length <= _MAX_KEPT_MEMORY
+        """Whether the channel's memory is worth keeping."""
+        self._plans: dict[bytes, Plan] = {}  # By the whole text of a reply.
 
     def fileno(self) -> int:
         """Return the descriptor of the memory."""
         return self._file.fileno()
 
-    def is_small(self) -> bool:
-        """Return whether the channel's memory is worth keeping."""
-        return len(self._memory) <= _MAX_KEPT_MEMORY
-
     def send(self, operation: str, target: int, result: int, args: bytes, entries: Sequence[Entry], after: int) -> None:
         """Start a call."""
-        text, pieces, used = layout.pack(entries) if entries else (b"", [], 0)
-        if used > len(self._memory):
-            self._grow(used)
-        for at, data in pieces:
-            self._memory[at : at + len(data)] = data
+        text, used = self._place(entries) if entries else (b"", 0)
         name = operation.encode()
         request = _REQUEST.pack(target, result, used, len(name), len(args), len(text), after) + name + args + text
         try:
@@ -93,41 +74,44 @@ class Channel:
         except OSError:
             raise BrokenChannelError from None
 
-    def receive(self, may_lend: bool) -> tuple[Reply | Exception, Array | None]:
+    def _place(self, entries: Sequence[Entry]) -> tuple[bytes, int]:
+        """Copy values into the memory, and return their layout and where they end."""
+        text, pieces, used = layout.pack(entries)
+        if used > len(self._memory):
+            self._grow(used)
+        for at, data in pieces:
+            self._memory[at : at + len(data)] = data
+        return text, used
+
+    def receive(self, may_lend: Callable[[], bool]) -> tuple[Reply | Exception, Array | None]:
         """Wait for the end of a call, and return its reply or the exception that it should raise.
 
         If the reply may have views of the channel's memory, also return the array that they keep alive.
         """
-        reply = self._read(self._replies.read(_FIRST_READ), _REPLY.size)
-        failed, used, result_size, layout_size = _REPLY.unpack_from(reply)
+        text = self._replies.read(_FIRST_READ)
+        if plan := self._plans.get(text):
+            return plan.read(), None
+
+        text = self._read(text, _REPLY.size)
+        failed, used, result_size, layout_size = _REPLY.unpack_from(text)
         layout_at = _REPLY.size + result_size
-        reply = self._read(reply, layout_at + layout_size)
-        value: Any = json.loads(reply[_REPLY.size : layout_at].decode()) if result_size else None
+        text = self._read(text, layout_at + layout_size)
+        result = text[_REPLY.size : layout_at]
         if failed:
-            error: Exception = pkgutil.resolve_name(value["class"])(value["message"])
-            for name, attribute in value["attributes"].items():
-                setattr(error, name, attribute)
-            return error, None
+            return _exception(json.loads(result)), None
         if not layout_size:
-            return Reply(value, Batch(), {}), None
+            return Plan(result).read(), None
+
         if used > len(self._memory):
             self._grow(used)
-        text, lent = reply[layout_at:], None
-        if used >= layout.MIN_LENT and may_lend and self.is_small():
-            lent = np.frombuffer(self._memory, np.uint8)
-            plan = layout.plan(text, self._memory, lent)  # If it were kept, the loan would never end.
-        else:
-            plan = self._plans.get(text) or self._new_plan(text)
-        parts = layout.unpack(plan)
-        return Reply(value, *parts.pop(), parts), lent
-
-    def _new_plan(self, text: bytes) -> layout.Plan:
-        if len(self._plans) >= _MAX_PLANS:
-            self._plans.clear()
-        plan = layout.plan(text, self._memory)
-        if len(text) <= _FIRST_READ:  # A longer layout has a tensor for each record, and will not come again.
+        lent = np.frombuffer(self._memory, np.uint8) if used >= MIN_LENT and self.is_small and may_lend() else None
+        plan = Plan.of(result, text[layout_at:], self._memory, lent)
+        # A plan that lends would make the loan last, and a long text has a tensor for each record.
+        if used < MIN_LENT and len(text) <= _FIRST_READ:
+            if len(self._plans) >= _MAX_PLANS:
+                self._plans.clear()
             self._plans[text] = plan
-        return plan
+        return plan.read(), lent
 
     def _read(self, start: bytes, size: int) -> bytes:
         """Read on until there are at least that many bytes."""
@@ -147,6 +131,13 @@ class Channel:
         self.watcher = None
         self._plans = {}
         vars(self).pop("_memory", None)
+
+
+def _exception(said: dict[str, Any]) -> Exception:
+    error: Exception = pkgutil.resolve_name(said["class"])(said["message"])
+    for name, attribute in said["attributes"].items():
+        setattr(error, name, attribute)
+    return error
 
 
 def _pipe() -> tuple[Any, Any]:

@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from larder._engine import loans, process, values
-from larder._engine.channel import BrokenChannelError, Channel, Reply
+from larder._engine.channel import BrokenChannelError, Channel
 from larder._engine.layout import Entry
 from larder._engine.process import Engine
+from larder._engine.reply import Reply
 from larder._errors import EngineError
 from larder._paths import absolute
 
@@ -29,71 +30,80 @@ class Request(NamedTuple):
     args: Args = None
     """JSON data, in which NumPy's numbers and handles may stand."""
     arrays: Arrays = None
-    fields: Sequence[Entry] = ()
 
 
-class Pending:
-    """A call under way. Dropping it cancels the call."""
+def _send(
+    engine: Engine, operation: str, target: int, args: Args, arrays: Arrays, fields: Sequence[Entry], result: int = 0
+) -> Channel:
+    """Start a call, and return the channel that its reply will come on."""
+    text = _to_json(args, engine) if args else b""
+    if arrays:
+        fields = [*fields, *[Entry(name, "array", [values.tensor(name, each)]) for name, each in arrays.items()]]
+    channel = engine.take()
+    try:
+        # A function may open a store that this process has just let go of.
+        channel.send(operation, target, result, text, fields, 0 if target else engine.releases)
+    except BaseException as error:
+        _give_up(engine, channel, error)
+        raise
+    return channel
 
-    __slots__ = ("__weakref__", "_channel", "_request", "engine")
 
-    def __init__(self, request: Request, engine: Engine, result: int = 0) -> None:
-        self._channel: Channel | None = None
-        self._request, self.engine = request, engine  # The request keeps its handles alive.
-        operation, target, args, arrays, entries = request
-        number = target.number(engine) if target else 0
-        text = json.dumps(args, default=self._plain, allow_nan=False).encode() if args else b""
-        if arrays:
-            entries = [*entries, *[Entry(name, "array", [values.tensor(name, each)]) for name, each in arrays.items()]]
-        self._channel = channel = engine.take()
-        # Unlike __del__, this runs no code for a call that has ended, where a Ctrl-C would be swallowed.
-        channel.watcher = weakref.ref(self, lambda _: engine.discard(channel))
-        try:
-            # A function may open a store that this process has just let go of.
-            channel.send(operation, number, result, text, entries, 0 if target else engine.releases)
-        except BaseException as error:
-            self._give_up(error)
-            raise
-
-    def _plain(self, value: Any) -> Any:
+def _to_json(args: Args, engine: Engine) -> bytes:
+    def plain(value: Any) -> Any:
         if isinstance(value, Handle):
-            return value.number(self.engine)
+            return value.number(engine)
         if isinstance(value, np.generic | np.ndarray):
             return value.tolist()
         raise TypeError(f"{value!r} cannot be a setting")
 
+    return json.dumps(args, default=plain, allow_nan=False).encode()
+
+
+def _receive(engine: Engine, channel: Channel) -> Reply:
+    """Wait for the end of a call."""
+    try:
+        reply, lent = channel.receive(loans.possible)
+    except BaseException as error:
+        _give_up(engine, channel, error)
+        raise
+    channel.watcher = None
+    engine.give_back(channel, lent)
+    if isinstance(reply, Reply):
+        return reply
+    try:
+        raise reply
+    finally:
+        del reply  # Or the exception and this frame would keep each other, and the caller's handles, alive.
+
+
+def _give_up(engine: Engine, channel: Channel, error: BaseException) -> None:
+    """Cancel a call, which may or may not have had its effect, and say why if the engine has broken it off."""
+    engine.discard(channel)
+    if isinstance(error, BrokenChannelError):
+        raise engine.failure() from None
+
+
+class Pending:
+    """A method's call that is under way. Dropping it cancels the call."""
+
+    __slots__ = ("__weakref__", "_args", "_channel", "_engine", "_operation", "_target")
+
+    def __init__(self, target: "Handle", operation: str, args: Args) -> None:
+        self._target, self._operation, self._args = target, operation, args
+        self._engine = engine = process.current()
+        self._channel = channel = _send(engine, operation, target.number(engine), args, None, ())
+        # Unlike __del__, this runs no code for a call that has ended, where a Ctrl-C would be swallowed.
+        channel.watcher = weakref.ref(self, lambda _: engine.discard(channel))
+
     def result(self) -> Reply:
         """Wait for the reply, which can be taken once. A forked child makes the call again, in its own engine."""
-        if not self.engine.running:
-            self.cancel()
-            return Pending(self._request, process.current()).result()
         channel = self._channel
-        assert channel
-        try:
-            reply, lent = channel.receive(loans.possible())
-        except BaseException as error:
-            self._give_up(error)
-            raise
-        self._channel = channel.watcher = None
-        self.engine.give_back(channel, lent)
-        if isinstance(reply, Reply):
-            return reply
-        try:
-            raise reply
-        finally:
-            del reply  # Or the exception and this frame would keep each other, and the caller's handles, alive.
-
-    def _give_up(self, error: BaseException) -> None:
-        """Cancel the call, and say why if the engine has broken it off."""
-        self.cancel()
-        if isinstance(error, BrokenChannelError):
-            raise self.engine.failure() from None
-
-    def cancel(self) -> None:
-        """Give up on the call. It may or may not have had its effect."""
-        channel, self._channel = self._channel, None
-        if channel:
-            self.engine.discard(channel)
+        del self._channel
+        if self._engine.running:
+            return _receive(self._engine, channel)
+        self._engine.discard(channel)
+        return self._target.call(self._operation, self._args)
 
 
 class _Object:
@@ -146,17 +156,23 @@ class Handle:
 
     def _make(self, engine: Engine) -> Reply:
         made = _Object(engine)
-        reply = Pending(self.recipe, engine, made.number).result()
+        operation, target, args, arrays = self.recipe
+        number = target.number(engine) if target else 0
+        reply = _receive(engine, _send(engine, operation, number, args, arrays, (), made.number))
         self._object = made
         return reply
 
-    def start(self, operation: str, args: Args = None, arrays: Arrays = None, fields: Sequence[Entry] = ()) -> Pending:
+    def start(self, operation: str, args: Args = None) -> Pending:
         """Start a method of the object, so that the engine works while the caller does."""
-        return Pending(Request(operation, self, args, arrays, fields), process.current())
+        return Pending(self, operation, args)
 
     def call(self, operation: str, args: Args = None, arrays: Arrays = None, fields: Sequence[Entry] = ()) -> Reply:
         """Call a method of the object."""
-        return self.start(operation, args, arrays, fields).result()
+        made = self._object
+        if made is None or not made.engine.running:
+            self.number(process.current())
+            return self.call(operation, args, arrays, fields)
+        return _receive(made.engine, _send(made.engine, operation, made.number, args, arrays, fields))
 
     def create(self, operation: str, args: Args = None, arrays: Arrays = None) -> tuple["Handle", Reply]:
         """Call a method that keeps a new object."""
@@ -171,7 +187,8 @@ class Handle:
 
 def call(operation: str, args: Args = None, arrays: Arrays = None, fields: Sequence[Entry] = ()) -> Reply:
     """Call a function."""
-    return Pending(Request(operation, None, args, arrays, fields), process.current()).result()
+    engine = process.current()
+    return _receive(engine, _send(engine, operation, 0, args, arrays, fields))
 
 
 def create(operation: str, args: Args = None, arrays: Arrays = None) -> tuple[Handle, Reply]:

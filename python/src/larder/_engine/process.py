@@ -16,7 +16,7 @@ from larder._errors import EngineError
 from larder._spans import Array
 from larder._version import __version__
 
-PROTOCOL = 1
+PROTOCOL = 2
 
 # The kinds of order.
 _OPEN_CHANNEL, _CANCEL_CHANNEL, _RELEASE_OBJECT = 1, 2, 3
@@ -76,9 +76,14 @@ class Engine:
 
     def take(self) -> Channel:
         """Return a channel for one call, which must end with `give_back` or `discard`."""
-        loans.collect()
-        with contextlib.suppress(IndexError):
+        if loans.open_loans:
+            loans.collect()
+        try:
             return self._idle.pop()
+        except IndexError:
+            return self._open_channel()
+
+    def _open_channel(self) -> Channel:
         with _lock:
             if not self.running:
                 raise self.failure()
@@ -91,7 +96,7 @@ class Engine:
         if lent is not None:
             with _lock:
                 loans.lend(lent, channel, self)
-        elif self.running and len(self._idle) < _MAX_IDLE and channel.is_small():
+        elif self.running and len(self._idle) < _MAX_IDLE and channel.is_small:
             self._idle.append(channel)
         else:
             self.discard(channel)

@@ -4,13 +4,12 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, Protocol
 
-import numpy as np
-
 from larder._engine import Handle, Reply
 from larder._errors import EngineError, Error
 from larder._spans import Array
 from larder._state import whole
 from larder.replay._options import Generations, finite, first_and_last
+from larder.replay._updates import Updates, copy_of
 from larder.replay._waiting import polls
 
 
@@ -85,7 +84,9 @@ class EngineSampler:
         self._seed: int = (args["resume"] or {}).get("random", args["seed"])
         self._changes: dict[str, Any] = {}
         self._handle: Handle | None = None
+        self._updates: Updates | None = None
         self._has_history = False  # It has priorities or credit that only its engine knows.
+        self._keeps_history = bool(args["priorities"] or args["max_reuse"])
 
     def _in_engine(self) -> Handle:
         """Return the engine's sampler, and make it if this process has none."""
@@ -102,22 +103,28 @@ class EngineSampler:
         handle, _ = dataset.create(self._operation, args)
         for name, value in self._changes.items():
             handle.call("sampler.change", {name: value})
-        self._handle = handle
+        self._adopt(handle)
         return handle
 
-    def _draw_in_engine(self, timeout: float | None) -> Reply:
-        reply = self._in_engine().call("sampler.next")
-        if reply.value is None:
+    def _adopt(self, handle: Handle) -> None:
+        self._updates, self._handle = Updates() if self._args["priorities"] else None, handle
+
+    def _call(self, handle: Handle, operation: str) -> Reply:
+        return self._updates.call(handle, operation) if self._updates else handle.call(operation)
+
+    def _draw_in_engine(self, handle: Handle, timeout: float | None) -> Reply:
+        reply = self._call(handle, "sampler.next")
+        if not reply.arrays:
             reply = self._wait(self._timeout if timeout is None else timeout)
-        self._seed = reply.value
-        self._has_history = bool(self._args["priorities"] or self._args["max_reuse"])
+        self._seed = reply.arrays.pop("seed")
+        self._has_history = self._keeps_history
         return reply
 
     def _wait(self, timeout: float | None) -> Reply:
         for _ in polls(self._source.path, timeout):
             self._source.refresh()
-            reply = self._in_engine().call("sampler.next")
-            if reply.value is not None:
+            reply = self._call(self._in_engine(), "sampler.next")
+            if reply.arrays:
                 return reply
         raise TimeoutError(f"too few new steps came to {self._source.path!r} in {timeout} seconds for max_reuse")
 
@@ -127,11 +134,11 @@ class EngineSampler:
         Steps that have left the window are ignored. A priority that is negative, infinite or NaN raises `ValueError`,
         and then none is changed. Tensors of PyTorch may be on any device.
         """
-        ids, priorities = _flat(ids), _flat(priorities)
-        if ids.size and ids.dtype not in (np.int64, np.uint64):
-            raise TypeError(f"ids must be 64-bit integers, as in batch.ids, not {ids.dtype}")
-        arrays = {"ids": ids.astype(np.int64, copy=False), "priorities": priorities.astype(np.float64, copy=False)}
-        self._in_engine().call("sampler.update", None, arrays)
+        update, handle = copy_of(ids, priorities), self._in_engine()
+        if self._updates:
+            self._updates.add(handle, update)
+        else:
+            handle.call("sampler.update", fields=update)  # The engine says why not.
         self._has_history = True
 
     def resize(self, window: int) -> None:
@@ -155,25 +162,19 @@ class EngineSampler:
 
         It has the draws' state, the window, the priorities, the credit, and what was changed by this sampler's methods.
         """
-        state: dict[str, Any] = self._in_engine().call("sampler.state").value
+        state: dict[str, Any] = self._call(self._in_engine(), "sampler.state").value
         return state
 
     def load_state_dict(self, state: Mapping[str, Any], *, catch_up: bool = False) -> None:
         """Go on from a state, as a new sampler with `resume=` would. If that fails, nothing changes."""
         args = self._args | {"resume": dict(state), "catch_up": bool(catch_up)}
-        self._handle, _ = self._source._in_engine().create(self._operation, args)
+        handle, _ = self._source._in_engine().create(self._operation, args)
+        self._adopt(handle)
         self._args, self._seed, self._changes, self._has_history = args, state["random"], {}, False
 
     def __getstate__(self) -> dict[str, Any]:
         args = self._args | {"resume": self.state_dict(), "catch_up": False}
-        return vars(self) | {"_args": args, "_changes": {}, "_handle": None, "_has_history": False}
-
-
-def _flat(values: Any) -> Array:
-    if hasattr(values, "detach"):
-        values = values.detach().cpu()
-        values = values.double() if values.is_floating_point() else values
-    return np.asarray(values).reshape(-1)
+        return vars(self) | {"_args": args, "_changes": {}, "_handle": None, "_updates": None, "_has_history": False}
 
 
 class Sampler(EngineSampler):
@@ -192,10 +193,10 @@ class Sampler(EngineSampler):
 
         With `max_reuse` it may wait for new steps, and raises `TimeoutError` after this timeout or the sampler's.
         """
-        reply = self._draw_in_engine(timeout)
+        reply = self._draw_in_engine(self._in_engine(), timeout)
         batch = Batch(reply.fields)
-        vars(batch).update(reply.arrays)
-        for fields, arrays in reply.parts:
-            batch.next = Steps(fields)
-            batch.next.valid = arrays["valid"]
+        batch.__dict__ = reply.arrays
+        for part in reply.parts:
+            batch.next = Steps(part.fields)
+            batch.next.valid = part.arrays["valid"]
         return batch

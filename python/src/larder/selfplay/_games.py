@@ -19,6 +19,7 @@ from larder.selfplay._spec import STORED_FIELDS, Spec, read_spec
 from larder.selfplay._window import Timeline, Window
 
 _MAX_ROWS = 1 << 24
+_NO_SNAPSHOT = object()
 
 
 def open(path: str | os.PathLike[str], *, checksums: bool = True) -> "Games":
@@ -39,7 +40,7 @@ class Games:
         # The engine's games follow the dataset: `_followed` is the snapshot that they were last moved to.
         opening = {"path": _engine.file_path(dataset.path), "checksums": dataset._checksums}
         self._handle = Handle(Request("selfplay.open", None, opening))
-        self._followed: object = None
+        self._followed: object = _NO_SNAPSHOT
         _ = self.spec
 
     @property
@@ -54,13 +55,13 @@ class Games:
         own = any(field.name not in STORED_FIELDS for field in records.schema)
         return isinstance(records, LocalRecords) and not (own and _engine.available())
 
-    @property
-    def _is_followed(self) -> bool:
-        return self.dataset._records is self._followed and self._handle.is_live
+    def _has_followed(self) -> bool:
+        """Return whether the engine's games, if they are live, have just the dataset's records."""
+        return self.dataset._current is self._followed
 
     def _follow(self) -> Handle:
         """Return the engine's games, with just the dataset's records."""
-        if not self._is_followed:
+        if not (self._has_followed() and self._handle.is_live):
             records = self.dataset._records
             self._handle.call("selfplay.move", {"snapshot": records.snapshot()})
             self._followed = records
@@ -115,12 +116,12 @@ class Games:
 
     def refresh(self) -> int:
         """Take in new games, drop pruned shards, and return how many positions are new. Samplers follow."""
-        self._followed = None  # A resumed sampler moves on even if nothing is new.
+        self._followed = _NO_SNAPSHOT  # A resumed sampler moves on even if nothing is new.
         return self.dataset.refresh()
 
     def wait(self, count: int, timeout: float | None = None) -> None:
         """Refresh until `count` more positions have come, or raise `TimeoutError` after `timeout` seconds."""
-        self._followed = None
+        self._followed = _NO_SNAPSHOT
         self.dataset.wait(count, timeout)
 
     def sampler(
@@ -208,7 +209,7 @@ class Games:
     def close(self) -> None:
         """Let go of the files."""
         self.dataset.close()
-        self._timelines, self._followed = {}, None
+        self._timelines, self._followed = {}, _NO_SNAPSHOT
         if self._handle.is_live:
             self._handle.call("close")
 

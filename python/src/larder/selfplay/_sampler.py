@@ -85,10 +85,14 @@ class Sampler(EngineSampler):
         With `max_reuse` it may wait for new games, and raises `TimeoutError` after this timeout or the sampler's.
         """
         try:
-            if _engine.available() or self._needs_engine:
-                if not self._games._is_followed and not self._needs_engine:
-                    self._games._follow()  # Where this fails, NumPy still has the pruned shards mapped.
-                return self._next_in_engine(timeout)
+            handle = self._handle
+            if not (handle and handle.is_live and self._games._has_followed()):
+                handle = self._in_engine_if_any()
+            if handle:
+                reply = self._draw_in_engine(handle, timeout)
+                batch = Batch(reply.fields)
+                batch.__dict__ = reply.arrays
+                return batch
         except (Error, OSError) as error:
             # NumPy tries what the engine refuses, so damage is reported alike with an engine and without one.
             if isinstance(error, EngineError) or self._needs_engine:
@@ -97,13 +101,14 @@ class Sampler(EngineSampler):
         fields, self._seed = self._numpy.next(self._seed, self._changes.get("window", self._args["window"]))
         return Batch(fields)
 
-    def _next_in_engine(self, timeout: float | None) -> Batch:
-        reply = self._draw_in_engine(timeout)
-        batch = Batch(reply.fields)
-        vars(batch).update(reply.arrays)
-        return batch
+    def _in_engine_if_any(self) -> _engine.Handle | None:
+        if not self._needs_engine:
+            if not _engine.available():
+                return None
+            self._games._follow()  # Where this fails, NumPy still has the pruned shards mapped.
+        return self._in_engine()
 
     def __getstate__(self) -> dict[str, Any]:
         # A plain sampler goes on with the games that are there by then, and so needs no engine.
         exact = any(self._args[name] for name in _ENGINES_OPTIONS)
-        return super().__getstate__() if exact else vars(self) | {"_handle": None}
+        return super().__getstate__() if exact else vars(self) | {"_handle": None, "_updates": None}
