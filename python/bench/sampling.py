@@ -3,6 +3,7 @@
     python python/bench/sampling.py chess.json        a kZero set, stored 20 times over
 
 All runs on one core, which Larder's engine shares with Python. The samplers take turns, and the median turn counts.
+A ratio is the median of those within each round, since a shared machine changes speed from one second to the next.
 cpprb holds the same fields, with each policy padded to the longest.
 """
 
@@ -82,7 +83,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("set", type=Path, help="the .json of a kZero set")
     parser.add_argument("--copies", type=int, default=20, help="how many times its games are stored")
-    parser.add_argument("--rounds", type=int, default=9, help="turns for each sampler")
+    parser.add_argument("--rounds", type=int, default=31, help="turns for each sampler")
     parser.add_argument("--seconds", type=float, default=0.1, help="the length of a turn")
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="where to keep the stores for another run")
     args = parser.parse_args()
@@ -101,9 +102,10 @@ def main() -> None:
             for step in steps.values():
                 rate(step, WARM_UP_SECONDS)
             turns = [[rate(step, args.seconds) for step in steps.values()] for _ in range(args.rounds)]
-            medians = list(map(statistics.median, zip(*turns, strict=True)))
-            for name, median in zip(steps, medians, strict=True):
-                print(f"| {draws} | {name} | {round(median, -3):,.0f} | {median / medians[0]:.2f} |")
+            for i, name in enumerate(steps):
+                median = statistics.median(rates[i] for rates in turns)
+                ratio = statistics.median(rates[i] / rates[0] for rates in turns)
+                print(f"| {draws} | {name} | {round(median, -3):,.0f} | {ratio:.2f} |")
 
 
 if __name__ == "__main__":
