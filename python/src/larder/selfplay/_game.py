@@ -142,7 +142,7 @@ def _sparse_policies(game: Game, spec: Spec, played: Array) -> dict[str, Any]:
 def unpack(reply: Reply, own: Mapping[str, Any]) -> Game:
     """Return the game that the engine sent. `own` is the dataset's schema."""
     header, arrays = reply.value, reply.arrays
-    scalars = arrays["scalars"]
+    scalars: Array = arrays["scalars"]
     columns = dict(zip(SCALAR_NAMES, scalars[scalars[:, SCALAR_NAMES.index("is_final_position")] == 0].T, strict=True))
     counts = columns["available_mv_count"].astype(np.int64)[:, None]
     outcome = _OUTCOMES[header["outcome"]]
