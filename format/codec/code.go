@@ -179,9 +179,9 @@ func (c *Chain) Decode(dst, src []byte, dtype tensor.DType, shape []int, s *Scra
 		return c.refuse(dtype)
 	}
 	// Most small fields are vectors, for which a call would cost a tenth of the decoding.
-	width, row := dtype.Size(), len(dst)
+	var width, row int
 	var err error
-	if len(shape) == 1 && width > 0 && shape[0]*width == len(dst) {
+	if width = dtype.Size(); len(shape) == 1 && width > 0 && shape[0]*width == len(dst) {
 		row = shape[0]
 	} else if width, row, err = checkedLayout(len(dst), dtype, shape); err != nil {
 		return err
