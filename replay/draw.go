@@ -30,6 +30,9 @@ func (s *Sampler) fill(ctx context.Context, v *view) error {
 	d, b, size := &s.draws, &s.batch, s.options.Size
 	d.spots, d.records, d.found = resize(d.spots, size), resize(d.records, size), d.found[:0]
 	b.IDs, b.Weights, b.Choices = resize(b.IDs, size), resize(b.Weights, size), resize(b.Choices, size)
+	for i := range b.Weights {
+		b.Weights[i] = 1
+	}
 	var err error
 	if s.masses != nil {
 		err = s.drawByMass()
@@ -66,15 +69,15 @@ func (s *Sampler) drawByMass() error {
 	s.powers = resize(s.powers, len(b.Choices))
 	s.masses.search(b.Choices, s.draws.spots, s.powers)
 	s.take(0)
-
-	beta := 0.0
-	if p := s.options.Priorities; p != nil {
-		beta = p.Beta
+	p := s.options.Priorities
+	if p == nil {
+		return nil
 	}
+
 	for i := range s.powers {
 		s.powers[i] /= float64(total.least())
 	}
-	raise(s.powers, -beta)
+	raise(s.powers, -p.Beta)
 	for i, weight := range s.powers {
 		b.Weights[i] = float32(weight)
 	}
@@ -85,9 +88,6 @@ func (s *Sampler) drawByMass() error {
 // and goes on until the batch is full.
 func (s *Sampler) drawUniformly(ctx context.Context, v *view) (err error) {
 	spots, words, w := s.draws.spots, s.batch.Choices, s.window
-	for i := range s.batch.Weights {
-		s.batch.Weights[i] = 1
-	}
 	for kept, tried := 0, 0; kept < len(spots); {
 		if err := ctx.Err(); err != nil {
 			return err

@@ -37,21 +37,20 @@ func (s *Sampler) UpdatePriorities(ids []int64, priorities []float64) error {
 	if s.masses == nil { // no batch has been drawn
 		return nil
 	}
-	s.powers = resize(s.powers, len(priorities))
-	for i, priority := range priorities {
-		s.powers[i] = priority + p.Epsilon
-	}
-	raise(s.powers, p.Alpha)
+	s.powers = append(s.powers[:0], priorities...)
+	p.toMasses(s.powers)
 	s.masses.update(ids, s.powers, func(i int) { s.highest = max(s.highest, priorities[i]) })
 	return nil
 }
 
 var errNoPriorities = errors.New("the sampler was made without priorities")
 
-func (p *Priorities) mass(priority float64) float32 {
-	x := [1]float64{priority + p.Epsilon}
-	raise(x[:], p.Alpha)
-	return toMass(x[0])
+// toMasses turns priorities into masses, which are still to be rounded by toMass.
+func (p *Priorities) toMasses(values []float64) {
+	for i := range values {
+		values[i] += p.Epsilon
+	}
+	raise(values, p.Alpha)
 }
 
 // raise is math.Pow for results that become float32s, at a fraction of the cost. Each
@@ -132,7 +131,9 @@ type weigher struct {
 func (s *Sampler) newWeigher(ctx context.Context, v *view) *weigher {
 	w := &weigher{Sampler: s, ctx: ctx, view: v}
 	if p := s.options.Priorities; p != nil {
-		w.initial = p.mass(s.highest)
+		highest := []float64{s.highest}
+		p.toMasses(highest)
+		w.initial = toMass(highest[0])
 	}
 	return w
 }
@@ -188,12 +189,11 @@ func (w *weigher) weigh() error {
 			return err
 		}
 	}
+	if p := w.options.Priorities; p != nil {
+		p.toMasses(weights)
+	}
 	for i, target := range w.targets {
-		if p := w.options.Priorities; p != nil {
-			*target = p.mass(weights[i])
-		} else {
-			*target = toMass(weights[i])
-		}
+		*target = toMass(weights[i])
 	}
 	return nil
 }

@@ -16,19 +16,15 @@ const maxCodeBits = 12
 // Dict replaces each element with its place in its column's list of values.
 // Values that are in no list follow the codes in full.
 type Dict struct {
-	width   int
-	columns []column
+	width int
+	// Each column's codes have just enough bits for its count itself, which means any other value.
+	columns []simd.DictColumn
 	// values has each column's list, padded so that every code is a place in it.
 	values []byte
 	// starts has the bits before each column's code in a period, and then the period's.
 	starts []int
 	codes  func() []map[uint64]uint16
 	vector *simd.Dict // nil unless it can do the decoding
-}
-
-// column's codes have just enough bits for count itself, which means any other value.
-type column struct {
-	first, count, bits, mask uint32
 }
 
 // TrainDict returns a Dict for elements of that width, of which element i is in
@@ -69,9 +65,9 @@ func newDict(width int) *Dict {
 	d := &Dict{width: width, starts: []int{0}}
 	d.codes = sync.OnceValue(func() (codes []map[uint64]uint16) {
 		for j, c := range d.columns {
-			codes = append(codes, make(map[uint64]uint16, c.count))
-			for code := range c.count {
-				codes[j][load(d.values[int(c.first+code)*width:], width)] = uint16(code)
+			codes = append(codes, make(map[uint64]uint16, c.Count))
+			for code := range c.Count {
+				codes[j][load(d.values[int(c.First+code)*width:], width)] = uint16(code)
 			}
 		}
 		return codes
@@ -83,7 +79,7 @@ func (d *Dict) addColumn(list []byte) {
 	count := len(list) / d.width
 	size := bits.Len(uint(count))
 	d.starts = append(d.starts, d.starts[len(d.columns)]+size)
-	d.columns = append(d.columns, column{uint32(len(d.values) / d.width), uint32(count), uint32(size), 1<<size - 1})
+	d.columns = append(d.columns, simd.DictColumn{First: uint32(len(d.values) / d.width), Count: uint32(count), Bits: uint32(size), Mask: 1<<size - 1})
 	d.values = append(append(d.values, list...), make([]byte, (1<<size-count)*d.width)...)
 }
 
@@ -105,21 +101,16 @@ func ParseDict(data []byte, width int) (*Dict, error) {
 
 // vectorize is called once all columns are there.
 func (d *Dict) vectorize() {
-	if d.width != 4 {
-		return
+	if d.width == 4 {
+		d.vector = simd.NewDict(d.columns, d.values)
 	}
-	columns := make([]simd.DictColumn, len(d.columns))
-	for j, c := range d.columns {
-		columns[j] = simd.DictColumn{First: c.first, Count: c.count, Bits: c.bits}
-	}
-	d.vector = simd.NewDict(columns, d.values)
 }
 
 // Marshal returns the Dict's parameters.
 func (d *Dict) Marshal() []byte {
 	data := appendNumbers(nil, len(d.columns))
 	for _, c := range d.columns {
-		data = append(appendNumbers(data, int(c.count)), d.values[int(c.first)*d.width:][:int(c.count)*d.width]...)
+		data = append(appendNumbers(data, int(c.Count)), d.values[int(c.First)*d.width:][:int(c.Count)*d.width]...)
 	}
 	return data
 }
@@ -145,10 +136,10 @@ func (d *Dict) Encode(dst []byte, a Array) []byte {
 		v, c := load(data, d.width), &d.columns[j]
 		code, ok := codes[j][v]
 		if !ok {
-			code, dst = uint16(c.count), appendWord(dst, v, d.width)
+			code, dst = uint16(c.Count), appendWord(dst, v, d.width)
 		}
 		pending |= uint32(code) << have
-		for have += c.bits; have >= 8; have -= 8 {
+		for have += c.Bits; have >= 8; have -= 8 {
 			dst[at] = byte(pending)
 			at, pending = at+1, pending>>8
 		}
@@ -208,10 +199,10 @@ func decodeDict[T simd.Word](d *Dict, dst []T, src unsafe.Pointer, at int) int {
 	if len(d.columns) == 1 {
 		c := d.columns[0]
 		for i := range dst {
-			code := *(*uint32)(unsafe.Add(src, bit>>3)) >> (bit & 7) & c.mask
-			bit += uint(c.bits)
+			code := *(*uint32)(unsafe.Add(src, bit>>3)) >> (bit & 7) & c.Mask
+			bit += uint(c.Bits)
 			dst[i] = *(*T)(unsafe.Add(values, uintptr(code)*unsafe.Sizeof(T(0))))
-			if code >= c.count {
+			if code >= c.Count {
 				dst[i] = *(*T)(unsafe.Add(src, at))
 				at += int(unsafe.Sizeof(T(0)))
 			}
@@ -224,11 +215,11 @@ func decodeDict[T simd.Word](d *Dict, dst []T, src unsafe.Pointer, at int) int {
 		if j++; j == len(d.columns) {
 			j = 0
 		}
-		code := *(*uint32)(unsafe.Add(src, bit>>3)) >> (bit & 7) & c.mask
-		bit += uint(c.bits)
+		code := *(*uint32)(unsafe.Add(src, bit>>3)) >> (bit & 7) & c.Mask
+		bit += uint(c.Bits)
 		// Columns miss at unlike rates, which a branch would predict badly.
-		v, next := *(*T)(unsafe.Add(values, uintptr(c.first+code)*unsafe.Sizeof(T(0)))), *(*T)(unsafe.Add(src, at))
-		unlisted := int(int32(c.count-code-1) >> 31)
+		v, next := *(*T)(unsafe.Add(values, uintptr(c.First+code)*unsafe.Sizeof(T(0)))), *(*T)(unsafe.Add(src, at))
+		unlisted := int(int32(c.Count-code-1) >> 31)
 		dst[i] = v ^ (v^next)&T(unlisted)
 		at += int(unsafe.Sizeof(T(0))) & unlisted
 	}

@@ -23,18 +23,14 @@ func (c *Column) AppendRows(from []*Column, picks []Pick) {
 
 // appendVectors is appendRow for the commonest ragged field: numbers on one axis.
 func (c *Column) appendVectors(from []*Column, picks []Pick) {
-	if c.rows == 0 {
-		c.offsets = append(c.offsets[:0], 0)
-	}
-	width, total := c.DType.Size(), c.offsets[c.rows]
+	width := c.DType.Size()
 	for _, p := range picks {
 		source := from[p.Column]
 		start, end := source.offsets[p.Row], source.offsets[p.Row+1]
+		c.beginRagged(end - start)
+		c.rows++
 		copy(c.extend((end-start)*width), source.data[start*width:])
-		total += end - start
-		c.offsets, c.dims = append(c.offsets, total), append(c.dims, end-start)
 	}
-	c.rows += len(picks)
 }
 
 // appendRow adds one row to a field whose size varies.

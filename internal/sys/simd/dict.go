@@ -14,8 +14,8 @@ type Dict struct {
 }
 
 // DictColumn is one column of a Dict. Its list has a value for every code of so many
-// Bits, at most 12, and starts at First.
-type DictColumn struct{ First, Count, Bits uint32 }
+// Bits, at most 12, and starts at First. Mask has those bits set.
+type DictColumn struct{ First, Count, Bits, Mask uint32 }
 
 // NewDict returns a Dict of at least one column, or nil if the processor has no kernel for it.
 func NewDict(columns []DictColumn, values []byte) *Dict {
@@ -25,7 +25,7 @@ func NewDict(columns []DictColumn, values []byte) *Dict {
 	d, start := &Dict{Period: len(columns), Step: dictLanes % len(columns), Values: Words[uint32](values)}, uint32(0)
 	for i := range len(columns) + dictLanes {
 		c := columns[i%len(columns)]
-		d.Starts, d.Masks = append(d.Starts, start), append(d.Masks, 1<<c.Bits-1)
+		d.Starts, d.Masks = append(d.Starts, start), append(d.Masks, c.Mask)
 		d.Counts, d.Firsts = append(d.Counts, c.Count), append(d.Firsts, c.First)
 		start += c.Bits
 	}

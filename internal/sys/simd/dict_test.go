@@ -15,7 +15,7 @@ func agreeOnDict(t *testing.T, data []byte, in, out place) {
 	var values []byte
 	for j := range columns {
 		bits := rng.Uint32N(13)
-		columns[j] = DictColumn{First: uint32(len(values) / 4), Count: rng.Uint32N(1 << bits), Bits: bits}
+		columns[j] = DictColumn{First: uint32(len(values) / 4), Count: rng.Uint32N(1 << bits), Bits: bits, Mask: 1<<bits - 1}
 		for range 1 << bits {
 			values = binary.LittleEndian.AppendUint32(values, rng.Uint32())
 		}

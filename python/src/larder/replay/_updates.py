@@ -47,7 +47,7 @@ class Updates:
 def copy_of(ids: Any, priorities: Any) -> Sequence[Entry]:
     """Return an update as the engine takes it, in memory that the caller cannot change."""
     ids, priorities = _on_cpu(ids), _on_cpu(priorities).astype(np.float64, copy=False)
-    if ids.size and (ids.dtype.kind not in "iu" or ids.itemsize != 8 or not ids.dtype.isnative):
+    if ids.size and ids.dtype not in (np.int64, np.uint64):
         raise TypeError(f"ids must be 64-bit integers, as in batch.ids, not {ids.dtype}")
     return (
         Entry("ids", "array", [Tensor("int64", (ids.size,), False, ids.tobytes())]),
