@@ -142,7 +142,15 @@ func (c *cluster) Rename(from, to string) error {
 	if err != nil {
 		return err
 	}
-	return c.change("rename", from, func(name string) error { return c.hdfs.Rename(name, target) })
+	return c.change("rename", from, func(name string) error {
+		if err := c.hdfs.Rename(name, target); err != nil {
+			return err
+		}
+		if w, ok := c.writing.LoadAndDelete(name); ok {
+			w.(*writeFile).moved(to, target)
+		}
+		return nil
+	})
 }
 
 func (c *cluster) Remove(url string) error { return c.change("remove", url, c.hdfs.Remove) }

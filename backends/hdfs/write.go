@@ -18,10 +18,11 @@ const maxWrite = 1 << 20
 // writeFile is a vfs.WriteFile. Any failure to send or sync data is final.
 type writeFile struct {
 	cluster   *cluster
-	url, name string
 	blockSize int64
 
-	mu     sync.Mutex // guards the fields below; unexported methods need it held
+	mu     sync.Mutex // guards the fields below; unexported methods but moved need it held
+	url    string
+	name   string
 	out    *hdfs.FileWriter
 	size   int64 // of the file, with all that out has taken
 	dirty  bool
@@ -115,11 +116,24 @@ func (w *writeFile) Sync() error {
 // and writes it after them. If it dies in between, it drops the whole chunk when it starts.
 func (*writeFile) ChunkSize() int { return 512 }
 
-// Close leaves a failed file open, for the next writer's lease recovery.
-func (w *writeFile) Close() error {
-	w.cluster.writing.CompareAndDelete(w.name, w)
+// Movable implements vfs.Movable: the NameNode knows an open file by its id. Closing and
+// appending each move the last replica on its disk, and a DataNode can drop a replica
+// that is read just then (HDFS-17342).
+func (*writeFile) Movable() {}
+
+// moved takes note of the file's new URL and path.
+func (w *writeFile) moved(url, name string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	w.url, w.name = url, name
+	w.cluster.writing.Store(name, w)
+}
+
+// Close leaves a failed file open, for the next writer's lease recovery.
+func (w *writeFile) Close() error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.cluster.writing.CompareAndDelete(w.name, w)
 	err := w.failed
 	if err == nil {
 		// Only the first try names the last block. If that one came too early for the

@@ -1,6 +1,7 @@
 package logstore
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -45,7 +46,7 @@ func (w *Writer) open(fsys vfs.FS, path string, mode kv.Mode, opts kv.WriteOptio
 	case err == nil && mode == kv.Create && !opts.Overwrite:
 		return fmt.Errorf("%s: %w", path, kv.ErrExists)
 	case err != nil || mode == kv.Create:
-		if err := create(fsys, w.format, path, opts.Checked); err != nil {
+		if err := w.create(fsys, path, opts.Checked); err != nil {
 			return err
 		}
 	}
@@ -54,7 +55,7 @@ func (w *Writer) open(fsys vfs.FS, path string, mode kv.Mode, opts kv.WriteOptio
 	}
 	// A plain file with no records can still become whatever was asked for.
 	if !w.checked && w.tally() == (tally{}) && (opts.Checked || w.end < int64(len(w.format.Preamble))) {
-		if err := create(fsys, w.format, path, opts.Checked); err != nil {
+		if err := w.create(fsys, path, opts.Checked); err != nil {
 			return err
 		}
 		if err := w.load(fsys, path); err != nil {
@@ -73,8 +74,10 @@ func (w *Writer) open(fsys vfs.FS, path string, mode kv.Mode, opts kv.WriteOptio
 	if w.end == 0 {
 		w.framing = w.format.Framing
 	}
-	if w.out, err = fsys.Append(path); err != nil {
-		return err
+	if w.out == nil {
+		if w.out, err = fsys.Append(path); err != nil {
+			return err
+		}
 	}
 	w.place = path
 	if fsys == vfs.OS {
@@ -119,52 +122,61 @@ func (w *Writer) endLastLine() error {
 	return nil
 }
 
-// create puts an empty store at path in one step, in place of any other.
-func create(fsys vfs.FS, format *Format, path string, checked bool) error {
-	content := clone(format.Preamble)
+// create puts an empty store at path in one step, in place of any other. It leaves
+// the file open in w.out if that is a [vfs.Movable].
+func (w *Writer) create(fsys vfs.FS, path string, checked bool) error {
+	content := clone(w.format.Preamble)
 	if checked {
 		id := seal.NewID()
-		content = appendOwn(content, format.Framing, seal.HeaderKey, seal.Header(id))
-		content = append(content, mark{id: id}.frame(format.Framing, 0)...)
+		content = appendOwn(content, w.format.Framing, seal.HeaderKey, seal.Header(id))
+		content = append(content, mark{id: id}.frame(w.format.Framing, 0)...)
 	}
-	tmp := path + vfs.DraftSuffix
-	err := writeFile(fsys, tmp, func(w io.Writer) error {
-		_, err := w.Write(content)
-		return err
-	})
+	draft := path + vfs.DraftSuffix
+	out, err := startFile(fsys, draft, bytes.NewReader(content), int64(len(content)))
 	if err != nil {
 		return err
 	}
-	err = vfs.Publish(fsys, tmp, path, vfs.PublishOptions{Replace: true, Writable: true, Sidecar: logindex.Suffix})
+	if _, ok := out.(vfs.Movable); ok {
+		w.out = out
+	} else {
+		err = out.Close()
+	}
+	if err == nil {
+		err = vfs.Publish(fsys, draft, path, vfs.PublishOptions{Replace: true, Writable: true, Sidecar: logindex.Suffix})
+	}
 	if err != nil {
-		_ = fsys.Remove(tmp)
+		_ = fsys.Remove(draft)
 	}
 	return err
 }
 
-// writeFile makes a file with durable content, or leaves none.
-func writeFile(fsys vfs.FS, name string, fill func(io.Writer) error) error {
-	w, err := fsys.Create(name)
+// startFile makes a file with size durable bytes of content and returns it open, or leaves none.
+func startFile(fsys vfs.FS, name string, content io.Reader, size int64) (vfs.WriteFile, error) {
+	out, err := fsys.Create(name)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if err = fill(w); err == nil {
-		err = w.Sync()
+	if _, err = io.CopyN(out, content, size); err == nil {
+		err = out.Sync()
 	}
-	if err = errors.Join(err, w.Close()); err != nil {
+	if err != nil {
+		err = errors.Join(err, out.Close())
 		_ = fsys.Remove(name)
+		return nil, err
 	}
-	return err
+	return out, nil
 }
 
 // setTailAside moves the bytes from end on to a side file. The copy is durable
 // before the cut, so that no crash destroys them.
 func (f *file) setTailAside(end int64) error {
 	name, size := fmt.Sprintf("%s.torn-%d-%08x", f.path, end, rand.Uint32()), f.stat.Size()-end
-	err := writeFile(f.fsys, name, func(w io.Writer) error {
-		_, err := io.CopyN(w, io.NewSectionReader(f.r, end, size), size)
-		return err
-	})
+	out, err := startFile(f.fsys, name, io.NewSectionReader(f.r, end, size), size)
+	if err == nil {
+		if err = out.Close(); err != nil {
+			_ = f.fsys.Remove(name)
+		}
+	}
 	if dir, _ := vfs.Split(f.path); err == nil {
 		err = f.fsys.SyncDir(dir)
 	}

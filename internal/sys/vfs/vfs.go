@@ -80,6 +80,13 @@ type Chunked interface {
 	ChunkSize() int
 }
 
+// Movable is a [WriteFile] that may be renamed while it is open, which is safer than
+// to close it and append to it under its new name.
+type Movable interface {
+	// Movable only marks the type.
+	Movable()
+}
+
 // ExclusiveRenamer is an [FS] on which only one of several renames to a name succeeds.
 type ExclusiveRenamer interface {
 	// RenameExclusive is Rename, but its error matches fs.ErrExist if the name is taken.

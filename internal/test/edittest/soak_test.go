@@ -15,7 +15,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"sync"
@@ -126,10 +125,6 @@ func runSoak(t *testing.T, path string, life time.Duration, engine string) {
 		records.Produced(), s.kills.Load(), s.merged.Load(), s.pruned.Load(), s.batches.Load())
 }
 
-// droppedReplica is how the first write after an append fails, if a DataNode was read from
-// just then (HDFS-17342). It counts as a kill, and so may lose nothing that was flushed.
-var droppedReplica = regexp.MustCompile(`^hdfs://.*write pipeline failed \(datanode -?\d, last acked seqno 0\).*\n$`)
-
 // keepKilling runs a job again and again, and passes on the numbers that it prints.
 func (s *soak) keepKilling(ctx context.Context, next func() job, printed func(int64)) {
 	for ctx.Err() == nil && !s.Failed() {
@@ -150,11 +145,7 @@ func (s *soak) keepKilling(ctx context.Context, next func() job, printed func(in
 				printed(n)
 			}
 			_ = cmd.Wait()
-			if j.Role == "writer" && droppedReplica.Match(stderr.Bytes()) {
-				s.Logf("a writer starts again: %s", &stderr)
-			} else {
-				assert.Empty(s, stderr.String(), j.Role)
-			}
+			assert.Empty(s, stderr.String(), j.Role)
 			s.kills.Add(1)
 			if j.Role == "writer" {
 				s.writerKills.Add(1)

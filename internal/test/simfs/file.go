@@ -101,3 +101,5 @@ const chunkSize = 512
 type chunkedFile struct{ *file }
 
 func (chunkedFile) ChunkSize() int { return chunkSize }
+
+func (chunkedFile) Movable() {}

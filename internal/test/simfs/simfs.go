@@ -49,7 +49,7 @@ type FS struct {
 	DropSync, DropSyncDir bool
 	// KeepOnFailedSync spares a file's bytes when its Sync fails.
 	KeepOnFailedSync bool
-	// Chunks makes the files vfs.Chunked, as they are on HDFS.
+	// Chunks makes the files vfs.Chunked and vfs.Movable, as they are on HDFS.
 	Chunks bool
 
 	mu      sync.Mutex
@@ -176,10 +176,14 @@ func (s *FS) Append(name string) (vfs.WriteFile, error) {
 	if err != nil {
 		return nil, err
 	}
+	return s.forWriting(f), nil
+}
+
+func (s *FS) forWriting(f *file) vfs.WriteFile {
 	if s.Chunks {
-		return chunkedFile{f}, nil
+		return chunkedFile{f}
 	}
-	return f, nil
+	return f
 }
 
 // Create implements vfs.FS.
@@ -188,7 +192,7 @@ func (s *FS) Create(name string) (vfs.WriteFile, error) {
 	if err := s.do("create", name, true, func(key string) error { return s.enter(change{to: key, node: f.node}) }, nil); err != nil {
 		return nil, err
 	}
-	return f, nil
+	return s.forWriting(f), nil
 }
 
 // Truncate implements vfs.FS.

@@ -3,11 +3,13 @@ package servertest
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -216,6 +218,32 @@ func TestHDFSReaderFollowsAWriter(t *testing.T) {
 		rt.Flush(t, w, n, n+700)
 	}
 	require.Positive(t, rt.CacheBytes())
+}
+
+// A DataNode can drop a replica that is read while its file is being reopened (HDFS-17342).
+func TestHDFSNewStoreIsWrittenBesideBusyReaders(t *testing.T) {
+	folder := onHDFS(t)
+	client, dir := plainClient(t, folder)
+	for i := range 40 {
+		name := fmt.Sprintf("/%d.bin", i)
+		url, path := folder+name, dir+name
+		ctx, stop := context.WithCancel(t.Context())
+		var readers sync.WaitGroup
+		for range 8 {
+			readers.Go(func() {
+				for ctx.Err() == nil {
+					_, _ = client.ReadFile(path) // it is not there at first
+				}
+			})
+		}
+		w, err := openStore(t, url)
+		require.NoError(t, err)
+		rt.Flush(t, w, 0, 3)
+		stop()
+		readers.Wait()
+		require.NoError(t, w.Close())
+		rt.Expect(t, url, 3)
+	}
 }
 
 func TestHDFSReaderOfAReplacedStoreLeavesItsWriterAlone(t *testing.T) {
