@@ -224,7 +224,13 @@ func TestHDFSReaderFollowsAWriter(t *testing.T) {
 func TestHDFSNewStoreIsWrittenBesideBusyReaders(t *testing.T) {
 	folder := onHDFS(t)
 	client, dir := plainClient(t, folder)
-	for i := range 40 {
+	_, err := client.ServerDefaults() // the client keeps them without a lock, so ask before sharing it
+	require.NoError(t, err)
+	stores := 40
+	if testing.Short() {
+		stores = 5
+	}
+	for i := range stores {
 		name := fmt.Sprintf("/%d.bin", i)
 		url, path := folder+name, dir+name
 		ctx, stop := context.WithCancel(t.Context())
