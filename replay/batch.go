@@ -174,7 +174,7 @@ func (s *Steps) spread(c *column) {
 		c.values, err = s.spreadItems(c, valid, width)
 	default:
 		size, from := width*valid.DType().Size(), valid.Bytes()
-		data := cast.Room(s.memory, &c.data, size*len(s.Valid))
+		data := cast.Room[byte](s.memory, &c.data, size*len(s.Valid))
 		for row, ok := range s.Valid {
 			if to := data[row*size : (row+1)*size]; ok {
 				copy(to, from[s.before[row]*size:])

@@ -79,7 +79,8 @@ func (c *headerCache) find(steps *reader.Batch, ids []int64, read func(rows []in
 		}
 		found, start := &c.found[row], record-index
 		found.Span = timeline.Span{Start: start, End: start + int(s.steps[k])}
-		found.Header = episodes.Header{Steps: int(s.steps[k]), Generation: s.generation[k], Flags: int64(oneIf(s.terminal[k])) * episodes.Terminal}
+		found.Header = episodes.Header{Steps: int(s.steps[k]), Generation: s.generation[k]}
+		found.SetTerminal(s.terminal[k])
 	}
 	if len(c.missed) == 0 {
 		return c.found, nil

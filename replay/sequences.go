@@ -91,7 +91,7 @@ func (q *sequences) fill(v *view) error {
 	}
 	q.numbers = numbers
 	for _, c := range q.direct {
-		if err := q.read.DecodeInto(c.Name, cast.Room(q.memory, &c.data, c.size*len(numbers))); err != nil {
+		if err := q.read.DecodeInto(c.Name, cast.Room[byte](q.memory, &c.data, c.size*len(numbers))); err != nil {
 			return err
 		}
 	}

@@ -2,7 +2,6 @@ package selfplay
 
 import (
 	"fmt"
-	"unsafe"
 
 	"github.com/larderdb/larder/format"
 	"github.com/larderdb/larder/internal/dataset/cast"
@@ -27,12 +26,6 @@ type builder struct {
 	own    struct{ planes, moves, policy, dense []byte }
 	ids    []byte
 	idEnds []int
-}
-
-// room returns n elements that hold anything: in the caller's memory, or else in *own.
-func room[T bool | int32 | float32](b *builder, own *[]byte, n int) []T {
-	data := cast.Room(b.memory, own, n*int(unsafe.Sizeof(*new(T))))
-	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(data))), n)
 }
 
 // init learns the game, and checks that so many rows of it fit in a batch.
@@ -103,7 +96,7 @@ func (b *builder) addPlanes() {
 		return
 	}
 	planeSize, packedSize := r.PlaneSize(), r.PackedSize()
-	out.Planes = room[bool](b, &b.own.planes, len(out.Valid)*planeSize)
+	out.Planes = cast.Room[bool](b.memory, &b.own.planes, len(out.Valid)*planeSize)
 	for row := range out.Valid {
 		games.Unpack(rowOf(out.Planes, row, planeSize), rowOf(r.planes, row, packedSize))
 	}

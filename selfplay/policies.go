@@ -5,6 +5,7 @@ import (
 	"slices"
 	"unsafe"
 
+	"github.com/larderdb/larder/internal/dataset/cast"
 	"github.com/larderdb/larder/internal/dataset/episodes"
 	"github.com/larderdb/larder/internal/sys/simd"
 )
@@ -34,7 +35,9 @@ func (b *builder) addPolicies() {
 	for row, end := range r.moveEnds[1:] {
 		width = max(width, end-r.moveEnds[row])
 	}
-	out.Width, out.Moves, out.Policy = width, room[int32](b, &b.own.moves, rows*width), room[float32](b, &b.own.policy, rows*width)
+	out.Width = width
+	out.Moves = cast.Room[int32](b.memory, &b.own.moves, rows*width)
+	out.Policy = cast.Room[float32](b.memory, &b.own.policy, rows*width)
 	// Every move is below 2^24, so it reads the same as an int32, and all ones read as -1.
 	simd.Pad(asBits(out.Moves), r.moves, r.moveEnds, width, math.MaxUint32)
 	simd.Pad(asBits(out.Policy), asBits(r.weights), r.moveEnds, width, 0)
@@ -45,7 +48,7 @@ func (b *builder) addPolicies() {
 
 func (b *builder) addDensePolicies() {
 	r, out, policySize := &b.rows, &b.batch, b.rows.PolicySize()
-	out.DensePolicy = room[float32](b, &b.own.dense, len(out.Valid)*policySize)
+	out.DensePolicy = cast.Room[float32](b.memory, &b.own.dense, len(out.Valid)*policySize)
 	clear(out.DensePolicy)
 	for row := range out.Valid {
 		dense := rowOf(out.DensePolicy, row, policySize)

@@ -55,17 +55,18 @@ func Resize(buf []byte, size int) []byte {
 	return unsafe.Slice((*byte)(unsafe.Pointer(&words[0])), 8*len(words))[:size]
 }
 
-// Room returns size bytes that are aligned for any dtype, and whose content is not
-// defined. They are those that memory gives, if it is not nil and they suit. Otherwise
-// they are *own, as by [Resize].
-func Room(memory func(bytes int) []byte, own *[]byte, size int) []byte {
+// Room returns n elements that are aligned for any dtype, and whose content is not
+// defined. They lie in what memory gives, if it is not nil and that suits. Otherwise
+// they lie in *own, as by [Resize].
+func Room[T tensor.Element](memory func(bytes int) []byte, own *[]byte, n int) []T {
+	size := n * int(unsafe.Sizeof(*new(T)))
 	if memory != nil && size > 0 {
 		if given := memory(size); len(given) >= size && uintptr(unsafe.Pointer(&given[0]))%8 == 0 {
-			return given[:size:size]
+			return view[T](given[:size])
 		}
 	}
 	*own = Resize(*own, size)
-	return *own
+	return view[T](*own)
 }
 
 // Cast returns the converted elements of src, in dst if there is room. Both are

@@ -37,10 +37,11 @@ func (h Header) IsTerminal() bool { return h.Flags&Terminal != 0 }
 
 // SetTerminal sets or clears [Terminal].
 func (h *Header) SetTerminal(terminal bool) {
-	h.Flags &^= Terminal
-	if terminal {
-		h.Flags |= Terminal
+	var flag int64
+	if terminal { // this form compiles without a branch, which shuffled draws would mispredict
+		flag = Terminal
 	}
+	h.Flags = h.Flags&^Terminal | flag
 }
 
 // Values returns the header as it is stored.
