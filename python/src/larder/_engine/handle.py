@@ -168,11 +168,8 @@ class Handle:
 
     def call(self, operation: str, args: Args = None, arrays: Arrays = None, fields: Sequence[Entry] = ()) -> Reply:
         """Call a method of the object."""
-        made = self._object
-        if made is None or not made.engine.running:
-            self.number(process.current())
-            return self.call(operation, args, arrays, fields)
-        return _receive(made.engine, _send(made.engine, operation, made.number, args, arrays, fields))
+        engine = process.current()
+        return _receive(engine, _send(engine, operation, self.number(engine), args, arrays, fields))
 
     def create(self, operation: str, args: Args = None, arrays: Arrays = None) -> tuple["Handle", Reply]:
         """Call a method that keeps a new object."""

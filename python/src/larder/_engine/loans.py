@@ -29,25 +29,25 @@ class _Loan(NamedTuple):
     engine: "Engine"
 
 
-open_loans: dict[int, _Loan] = {}
-"""By a number that is never used again. Whichever thread pops a loan settles it."""
+# By a number that is never used again. Whichever thread pops a loan settles it.
+_loans: dict[int, _Loan] = {}
 _numbers = itertools.count()
 
 
 def possible() -> bool:
     """Return whether another channel may be lent."""
-    return len(open_loans) < _MAX_LOANS
+    return len(_loans) < _MAX_LOANS
 
 
 def lend(memory: Array, channel: Channel, engine: "Engine") -> None:
     """Note a loan. The caller holds the lock that keeps forks out."""
-    open_loans[next(_numbers)] = _Loan(weakref.ref(memory), channel, engine)
+    _loans[next(_numbers)] = _Loan(weakref.ref(memory), channel, engine)
 
 
 def collect() -> None:
     """Give back the channels whose arrays have gone."""
-    for key, loan in open_loans.copy().items():
-        if loan.memory() is None and open_loans.pop(key, None) is not None:
+    for key, loan in _loans.copy().items():
+        if loan.memory() is None and _loans.pop(key, None) is not None:
             loan.engine.give_back(loan.channel)
 
 
@@ -55,7 +55,7 @@ def make_private() -> None:
     """Before a fork, make the arrays ordinary memory, so that neither process sees what the other writes to them."""
     with contextlib.suppress(KeyError):
         while True:
-            _, loan = open_loans.popitem()
+            _, loan = _loans.popitem()
             if (memory := loan.memory()) is not None:
                 _map_privately(memory, loan.channel.fileno())
             loan.engine.discard(loan.channel)

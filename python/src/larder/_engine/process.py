@@ -76,8 +76,7 @@ class Engine:
 
     def take(self) -> Channel:
         """Return a channel for one call, which must end with `give_back` or `discard`."""
-        if loans.open_loans:
-            loans.collect()
+        loans.collect()
         try:
             return self._idle.pop()
         except IndexError:
